@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint install benchmark benchmark-gpu
+
+demo: install
+	$(BIN)/promptcblue demo
+
+test: lint
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --constraint constraints.txt --editable '.[train,dev]'
+	touch $@
+
+# TRL gets an environment of its own, with the same versions of the libraries that we share.
+.venv-trl/installed: constraints.txt
+	$(PYTHON) -m venv .venv-trl
+	.venv-trl/bin/pip install --constraint constraints.txt torch peft trl==1.21.0
+	touch $@
+
+benchmark: install .venv-trl/installed
+	$(BIN)/python -m benchmarks training --trl-python .venv-trl/bin/python $(ARGS)
+
+# Installs nothing and needs no network: it runs on the GPU machine's own Python.
+benchmark-gpu:
+	$(PYTHON) -m pytest -q tests/training/test_cuda.py
+	for shape in $(or $(SHAPES),0.5b 7b 13b); do \
+		$(PYTHON) -m benchmarks --repeats 1 training --model $$shape --rows 96 --peers plain $(ARGS) || exit; \
+	done

@@ -1,0 +1,27 @@
+"""transformers' `generate` on length-sorted batches."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from benchmarks.job import DEVICE, Job, measure
+
+
+def prepare(job: Job) -> Callable[[], Any]:
+    model = job.load_model().eval()
+    model.generation_config.eos_token_id = None
+    rows, size = sorted(job.rows, key=lambda row: len(row[0])), job.options["batch"]
+
+    def generate() -> None:
+        for batch in (rows[first : first + size] for first in range(0, len(rows), size)):
+            width = len(batch[-1][0])
+            tokens = torch.tensor([[-1] * (width - len(prompt)) + prompt for prompt, _ in batch], device=DEVICE)
+            length = max(len(answer) for _, answer in batch)
+            model.generate(tokens.clamp(min=0), attention_mask=tokens >= 0, max_new_tokens=length, do_sample=False)
+
+    return generate
+
+
+if __name__ == "__main__":
+    measure(prepare)

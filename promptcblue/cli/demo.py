@@ -1,0 +1,28 @@
+import argparse
+
+from promptcblue import samples
+from promptcblue.cli.train import make_settings
+from promptcblue.report.table import print_before_and_after
+from promptcblue.scoring import score_files
+from promptcblue.settings import GenerateSettings
+from promptcblue.terminal import say
+
+_MAX_NEW_TOKENS = 256  # Above every sample's answer. The untuned model runs on until it is stopped.
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", default=argparse.SUPPRESS, help=f"(default: {samples.MODEL})")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    settings = make_settings(vars(arguments))
+    from promptcblue.generation import generate
+    from promptcblue.training import train
+
+    folder = train(settings)
+    before, after = (
+        generate(GenerateSettings(**source, data=samples.DEV, out=folder / name, max_new_tokens=_MAX_NEW_TOKENS))
+        for source, name in (({"model": settings.model}, "before.jsonl"), ({"run": folder}, "after.jsonl"))
+    )
+    print_before_and_after(score_files(before), score_files(after))
+    say("These scores come from two model-written rows per task. They show the pipeline, not benchmark results.")

@@ -1,0 +1,70 @@
+"""A settings class as flags and as a YAML recipe, read by the same code."""
+
+import argparse
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+import yaml
+
+from promptcblue.errors import InputError, suggest
+from promptcblue.files import read_text
+from promptcblue.settings import Settings, flag_of
+
+
+def add_settings(parser: argparse.ArgumentParser, settings: type[Settings]) -> None:
+    """Add a flag for each setting. One that is not given stays out of the parsed arguments."""
+    kinds = get_type_hints(settings)
+    for field in dataclasses.fields(settings):
+        kind, has_default = kinds[field.name], field.default not in (None, dataclasses.MISSING)
+        read = _reader(kind)
+        parser.add_argument(
+            flag_of(field.name),
+            type=read,
+            default=argparse.SUPPRESS,
+            metavar="|".join(get_args(kind)) if get_origin(kind) is Literal else read.__name__.upper(),
+            help=field.metadata["help"] + (f" (default: {field.default})" if has_default else ""),
+        )
+
+
+def read_recipe(path: Path, settings: type[Settings]) -> dict[str, Any]:
+    """The settings in a YAML file. Values are read as flags are, since YAML itself takes `2e-4` for a string."""
+    try:
+        recipe = yaml.compose(read_text(path), Loader=yaml.SafeLoader)
+    except yaml.YAMLError as error:
+        raise InputError(f"{path}: this is not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(recipe, yaml.MappingNode):
+        raise InputError(f"{path}: a recipe has one `name: value` per line, with an ASCII colon and a space after it.")
+    kinds, values = get_type_hints(settings), {}
+    for key, node in recipe.value:
+        name, origin = str(key.value).replace("-", "_"), f"{path}:{key.start_mark.line + 1}"
+        if name not in kinds:
+            raise InputError(f"{origin}: unknown setting {key.value!r}. {suggest(name, kinds)}")
+        if name in values:
+            raise InputError(f"{origin}: {name} is set twice. Keep one.")
+        if not node.tag.endswith(":null"):
+            values[name] = _read_value(node, _reader(kinds[name]), f"{origin}: {name}")
+    return values
+
+
+def _read_value(node: yaml.Node, read: Callable[[str], Any], what: str) -> Any:
+    try:
+        if isinstance(node, yaml.ScalarNode):
+            return read(node.value)
+    except ValueError:
+        pass
+    raise InputError(f"{what} must be a single {read.__name__} value. Correct it, or remove the line.")
+
+
+def _reader(kind: Any) -> Callable[[str], Any]:
+    if get_origin(kind) is Literal:
+        return str
+    plain = next(iter(get_args(kind)), kind)  # `int | None` is read as int.
+    return boolean if plain is bool else plain
+
+
+def boolean(text: str) -> bool:
+    if text.lower() not in yaml.SafeLoader.bool_values:
+        raise ValueError(text)
+    return yaml.SafeLoader.bool_values[text.lower()]

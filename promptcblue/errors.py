@@ -1,0 +1,30 @@
+"""Failures that the user can mend. The command line prints them without a traceback."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class PromptCBLUEError(Exception):
+    """A failure whose message says where, why and what to do."""
+
+
+class InputError(PromptCBLUEError):
+    """A file or a setting cannot be used as it is."""
+
+
+class DivergedError(PromptCBLUEError):
+    """The model's numbers stopped being finite."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or all of them when none is near."""
+    by_folded = {name.casefold(): name for name in known}
+    if nearest := difflib.get_close_matches(word.casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[nearest[0]]}?"
+    return f"Use one of: {', '.join(by_folded.values())}."
+
+
+def listing(lines: Sequence[str], limit: int = 10) -> str:
+    """The first few lines, indented, and a count of the rest."""
+    rest = [f"... and {len(lines) - limit:,} more"] if len(lines) > limit else []
+    return "".join(f"\n  {line}" for line in [*lines[:limit], *rest])

@@ -1,0 +1,105 @@
+"""Reading text and JSON as people save them, and writing files that are whole or absent."""
+
+import hashlib
+import itertools
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+
+from promptcblue.errors import InputError
+
+_GAP = re.compile(r"[\s\ufeff,]*")  # Files joined by `cat` keep each part's BOM.
+
+
+def read_text(path: Path) -> str:
+    """The text of a file in UTF-8, UTF-16 or GBK."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from error
+    text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "gb18030"], threshold=1).best()
+    if text is None:
+        raise InputError(f"{path}: this is not UTF-8, UTF-16 or GBK text, or it is cut short. Save it again as UTF-8.")
+    return str(text)
+
+
+def read_json_objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object, with its first line, from JSON Lines, a JSON array or objects run together."""
+    text = read_text(path)
+    decoder = json.JSONDecoder(strict=False)  # Hand-edited strings hold raw tabs.
+    line, counted, position, in_array = 1, 0, 0, False
+    while (position := _skip_gap(text, position)) < len(text):
+        line += text.count("\n", counted, position)
+        counted = position
+        if text[position] == ("]" if in_array else "["):
+            in_array, position = not in_array, position + 1
+            continue
+        if text[position] != "{":
+            raise InputError(f'{path}:{line}: expected a JSON object. Write each row as {{"input": ..., ...}}.')
+        try:
+            record, position = decoder.raw_decode(text, position)
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{path}:{line}: the object that starts here is not valid JSON ({error.msg}: line {error.lineno}, "
+                f"column {error.colno}). Mend its quotes, commas and brackets, or remove it."
+            ) from error
+        except (RecursionError, ValueError) as error:
+            raise InputError(
+                f"{path}:{line}: this object is nested too deeply or holds an endless number. Remove it."
+            ) from error
+        yield line, record
+    if in_array:
+        raise InputError(f"{path}:{line}: the array is never closed, so the file may be cut short. Copy it again.")
+
+
+def _skip_gap(text: str, position: int) -> int:
+    gap = _GAP.match(text, position)
+    return gap.end() if gap else position
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent) + "\n"
+
+
+def write_whole(path: Path, pieces: Iterable[str]) -> None:
+    """Write a file so that a kill or a full disk never leaves part of it under its name."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        # A lone surrogate becomes the JSON escape that it was read from.
+        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+            file.writelines(pieces)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def check_output(path: Path, source: Path) -> None:
+    """Refuse an output path that is a folder, or the very file being read."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give --out a file name.")
+    if path.exists() and path.samefile(source):
+        raise InputError(f"{path} is also the input. Give --out another name.")
+
+
+def move_aside(path: Path) -> Path:
+    """Rename a file to the first free name such as `predictions.1.jsonl`, and return that name."""
+    names = (path.with_name(f"{path.stem}.{number}{path.suffix}") for number in itertools.count(1))
+    return path.rename(next(name for name in names if not name.exists()))
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def short_hash(value: Any) -> str:
+    """Twelve hex digits that identify a JSON value."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]

@@ -1,0 +1,53 @@
+"""Text2DT's tree edit ratio: one minus the summed distance over the summed size of both trees."""
+
+from collections.abc import Sequence
+
+from promptcblue.postprocess.decision_tree import Node
+
+_NO_PARTNER = Node(role="", logical_rel="null", triples=frozenset())
+
+
+def tree_edit_ratio(pairs: Sequence[tuple[list[Node], list[Node] | None]]) -> dict[str, float]:
+    distance = size = 0
+    for gold, predicted in pairs:
+        # An unparsed tree is as far from the gold as the gold is large, which earns exactly nothing.
+        distance += _size(gold) if predicted is None else _distance(gold, predicted)
+        size += _size(gold) + _size(predicted or [])
+    return {"score": 1 - distance / size if size else 0.0}
+
+
+def _size(tree: list[Node]) -> int:
+    return len({triple for node in tree for triple in node.triples}) + 2 * sum(bool(node.triples) for node in tree)
+
+
+def _distance(gold: list[Node], predicted: list[Node]) -> int:
+    """Walk both trees together from the root. Nodes that do not attach to it cost nothing."""
+    gold_children, predicted_children = _children(gold), _children(predicted)
+    distance = 0
+    pending: list[tuple[int | None, int | None]] = [(0, 0)]
+    while pending:
+        ours, theirs = pending.pop()
+        a = _NO_PARTNER if ours is None else gold[ours]
+        b = _NO_PARTNER if theirs is None else predicted[theirs]
+        distance += (a.role != b.role) + (a.logical_rel != b.logical_rel) + len(a.triples ^ b.triples)
+        if ours in gold_children or theirs in predicted_children:
+            none = (None, None)
+            pending += zip(gold_children.get(ours, none), predicted_children.get(theirs, none), strict=True)
+    return distance
+
+
+def _children(tree: list[Node]) -> dict[int | None, tuple[int, int]]:
+    """The two children of each condition that has two complete subtrees after it."""
+    children: dict[int | None, tuple[int, int]] = {}
+    stack: list[int] = []
+
+    def is_complete(index: int) -> bool:
+        return tree[index].role == "D" or index in children
+
+    for index, node in enumerate(tree):
+        if node.role in ("C", "D"):
+            stack.append(index)
+        while len(stack) >= 3 and [is_complete(top) for top in stack[-3:]] == [False, True, True]:
+            right, left = stack.pop(), stack.pop()
+            children[stack[-1]] = (left, right)
+    return children

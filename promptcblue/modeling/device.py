@@ -1,0 +1,34 @@
+"""What the device can do."""
+
+import os
+
+import psutil
+import torch
+
+
+def fastest_dtype(device: torch.device) -> torch.dtype:
+    """Half precision only where the hardware has it: emulated bfloat16 is several times slower than float32."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+        return torch.bfloat16
+    return torch.float32
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def free_bytes(device: torch.device) -> int:
+    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
+
+
+def set_threads(threads: int | None, device: torch.device) -> None:
+    """Undo `accelerate launch`'s default of one thread, which suits GPUs and leaves a CPU mostly idle."""
+    is_launched = "ACCELERATE_DYNAMO_BACKEND" in os.environ
+    if threads is None and device.type == "cpu" and is_launched and torch.get_num_threads() == 1:
+        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        cores = min(allowed, psutil.cpu_count(logical=False) or allowed)
+        threads = max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    if threads:
+        torch.set_num_threads(threads)

@@ -1,0 +1,41 @@
+"""Answer shapes: each renders a structured answer as the official text and parses model output back.
+
+Model output is untrusted, so it is never evaluated and every pattern runs in linear time. This package keeps to
+the standard library because the leaderboard runs a submission's parser alone.
+"""
+
+from typing import Any
+
+from promptcblue.postprocess.attributes import Attributes
+from promptcblue.postprocess.candidates import Candidates
+from promptcblue.postprocess.decision_tree import DecisionTree
+from promptcblue.postprocess.entities import Entities
+from promptcblue.postprocess.events import Events
+from promptcblue.postprocess.free_text import FreeText
+from promptcblue.postprocess.label import Label
+from promptcblue.postprocess.report import Report
+from promptcblue.postprocess.shape import Question, Shape
+from promptcblue.postprocess.triples import CausalTriples, Triples
+from promptcblue.postprocess.vocabulary import Vocabulary
+
+__all__ = ["SHAPES", "Question", "Shape", "make_shape"]
+
+SHAPES: dict[str, type[Shape]] = {
+    "attributes": Attributes,
+    "candidates": Candidates,
+    "causal_triples": CausalTriples,
+    "decision_tree": DecisionTree,
+    "entities": Entities,
+    "events": Events,
+    "free_text": FreeText,
+    "label": Label,
+    "report": Report,
+    "triples": Triples,
+}
+
+
+def make_shape(shape: str, **fields: Any) -> Shape:
+    """Build a shape from the `answer` table of a task definition."""
+    if words := {key: fields.pop(key) for key in ("labels", "editions", "synonyms") if key in fields}:
+        fields["vocabulary"] = Vocabulary(**words)
+    return SHAPES[shape](**fields)

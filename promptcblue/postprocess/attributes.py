@@ -1,0 +1,48 @@
+"""Findings, each with a label: `finding：label` per line."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from promptcblue.postprocess.shape import Item, ItemList, Question
+from promptcblue.postprocess.text import clean_value, plain_lines, without_bullet
+from promptcblue.postprocess.vocabulary import Vocabulary
+
+_NOT_A_FINDING = re.compile(r"答案|阴阳性|选项|候选|结论|发现实体|^答$")
+
+
+@dataclass(frozen=True)
+class Attributes(ItemList):
+    vocabulary: Vocabulary
+    lead_in: str
+
+    def render(self, answer: list[Item], question: Question) -> str:
+        lines = [f"{item['entity']}：{self.vocabulary.spell(item['attr'], question)}" for item in answer]
+        return "\n".join([self.lead_in, *lines])
+
+    def _read_items(self, text: str, question: Question) -> list[Item] | None:
+        vocabulary = self.vocabulary.including(question.choices)
+        label = vocabulary.pattern
+        # Atomic, so that a long label cannot pass as its own prefix; a second label after it is a hedge.
+        verdict = re.compile(
+            rf"([：:（(—–→-])\s{{0,4}}[“\"]?((?>{label}))(?![”\"]?\s?[，,、/或]者?\s?{label}(?![：:]))(?=$|\W)[”\")）]?"
+        )
+        pairs = [pair for line in plain_lines(text) for pair in _judged_findings(line, verdict, question.prompt)]
+        spelling = {word: vocabulary.spell(word, question) for word in {word for _, word in pairs}}
+        return [{"entity": finding, "attr": spelling[word]} for finding, word in pairs] or None
+
+
+def _judged_findings(line: str, verdict: re.Pattern[str], prompt: str) -> Iterator[tuple[str, str]]:
+    matches = list(verdict.finditer(line))
+    # An official line ends in its label, and the finding may itself look judged: 乙肝表面抗原(阳性)：阳性.
+    if len(matches) > 1 and matches[-1][1] == "：" and line[: matches[-1].start()] in prompt:
+        matches = matches[-1:]
+    start = 0
+    for match in matches:
+        finding = line[start : match.start()].lstrip("，,；;。、 ").rstrip()
+        if finding not in prompt or _NOT_A_FINDING.search(finding):
+            finding = clean_value(without_bullet(re.split("[：:]", finding)[-1].strip()), prompt)
+        # Further along a line the text may be an explanation, so there the prompt must hold the finding.
+        if finding and not _NOT_A_FINDING.search(finding) and (start == 0 or not prompt or finding in prompt):
+            yield finding, match[2]
+        start = match.end()

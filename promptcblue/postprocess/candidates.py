@@ -1,0 +1,54 @@
+"""Any number of the candidates that the prompt offers."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from promptcblue.postprocess.mentions import asserted
+from promptcblue.postprocess.shape import Item, ItemList, Question
+from promptcblue.postprocess.text import clean_value, plain_lines, without_bullet
+from promptcblue.postprocess.vocabulary import any_of, fold
+
+
+@dataclass(frozen=True)
+class Candidates(ItemList):
+    nothing: str
+    item_type: str
+
+    def render(self, answer: list[Item], question: Question) -> str:
+        return "，".join(item["entity"] for item in answer) or self.nothing
+
+    def _read_items(self, text: str, question: Question) -> list[Item] | None:
+        if text == self.nothing:
+            return []
+        if offered := question.choices or _listed_in(question.prompt):
+            terms = _choose(text, offered)
+        elif self._says_nothing_found(text):
+            return []
+        else:
+            terms = [term for term in _pieces(text, question.prompt) if not question.prompt or term in question.prompt]
+        return [{"entity": term, "type": self.item_type} for term in dict.fromkeys(terms)] or None
+
+
+def _pieces(text: str, prompt: str) -> list[str]:
+    pieces = (piece for line in plain_lines(text) for piece in without_bullet(line).split("，"))
+    return [term for piece in pieces if (term := clean_value(piece, prompt or text))]
+
+
+def _listed_in(prompt: str) -> list[str]:
+    """The candidates of a row without `answer_choices`: the list that follows a heading such as 选项：."""
+    lists = re.findall(r"(?:选项|候选|备选)[^：:，。\n]{0,8}[：:]\s*(.+)", prompt)
+    terms = [term.strip() for term in lists[-1].rstrip("。").split("，")] if lists else []
+    return terms if len(terms) > 1 else []
+
+
+def _choose(text: str, offered: Sequence[str]) -> list[str]:
+    pieces = [piece.strip() for piece in text.split("，")]
+    if all(piece in offered for piece in pieces):
+        return pieces
+    by_folded = {fold(term): term for term in offered if term.strip()}
+    if not by_folded:
+        return []
+    # In prose a term must stand apart, or 贫血 would be read out of the unlisted 缺铁性贫血.
+    term = re.compile(rf"(?:(?<!\w)|(?<=[是为和与及选择]))(?:{any_of(by_folded)})(?=$|\W|[和与及]|以及)")
+    return [by_folded[fold(word)] for word in asserted(term, text)]

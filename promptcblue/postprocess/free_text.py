@@ -1,0 +1,24 @@
+"""Free text, taken as written."""
+
+from typing import Any
+
+from promptcblue.postprocess.shape import Question, Shape
+
+
+class FreeText(Shape):
+    layout = "a string"
+
+    def render(self, answer: str, question: Question) -> str:
+        return answer
+
+    def _read(self, text: str, question: Question) -> str:
+        return text
+
+    def blank(self) -> str:
+        return ""
+
+    def accepts(self, answer: Any) -> bool:
+        return isinstance(answer, str)
+
+    def scored(self, answer: str) -> dict[str, str]:
+        return {"": answer}  # A report of one unnamed section.

@@ -1,0 +1,1 @@
+"""Presenting scores to people."""

@@ -1,0 +1,86 @@
+"""Run folders: a standard peft adapter and a `run.json`, which is written last and so marks the run as finished."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from promptcblue.errors import InputError
+from promptcblue.files import read_json_objects, to_json, write_whole
+
+FORMAT_VERSION = 1
+RUNS = Path("runs")
+RECORD = "run.json"
+ADAPTER = "adapter_model.safetensors"
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRecord:
+    """The contents of `run.json`."""
+
+    format_version: int = FORMAT_VERSION
+    finished: str
+    base_model: str
+    base_revision: str | None
+    chat_format: dict[str, Any]
+    longest_answers: dict[str, int]
+    settings: dict[str, Any]
+    data: dict[str, dict[str, Any]]
+    versions: dict[str, str]
+    results: dict[str, Any]
+
+    def save(self, folder: Path) -> None:
+        write_whole(folder / RECORD, [to_json(asdict(self), indent=2)])
+
+
+def read_run(folder: Path) -> RunRecord:
+    for name in (RECORD, ADAPTER):
+        if not (folder / name).is_file():
+            raise InputError(f"{folder} has no {name}, so it is not a finished run. Name a folder that training wrote.")
+    fields: dict[str, Any] = next((fields for _, fields in read_json_objects(folder / RECORD)), {})
+    if fields.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+        raise InputError(f"{folder} has format version {fields['format_version']}. Upgrade promptcblue to read it.")
+    try:
+        return RunRecord(**fields)
+    except TypeError as error:
+        raise InputError(f"{folder / RECORD} is not as training wrote it ({error}). Restore the file.") from error
+
+
+def newest_run() -> Path:
+    finished = [record.parent for record in RUNS.glob(f"*/{RECORD}")]
+    if not finished:
+        raise InputError(f"There is no finished run under {RUNS}/. Train first, or name one with --run or --model.")
+    return max(finished, key=lambda folder: read_run(folder).finished)
+
+
+def check_unused(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists already, and a run never overwrites. Give --out a new name, or remove it.")
+
+
+@contextlib.contextmanager
+def reserved_folder(out: Path | None, method: str) -> Iterator[Path]:
+    """Make the run's folder now, so that a bad path fails before training, and remove it if it stays empty."""
+    folder = out or new_folder(RUNS / f"{datetime.now():%Y%m%d-%H%M%S}-{method}")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield folder
+    finally:
+        with contextlib.suppress(OSError):
+            folder.rmdir()
+
+
+def new_folder(wanted: Path) -> Path:
+    """Make a folder that did not exist, adding a number to its name if need be."""
+    numbers = itertools.count(2)
+    folder = wanted
+    while True:
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            folder = wanted.with_name(f"{wanted.name}-{next(numbers)}")
+        else:
+            return folder

@@ -1,0 +1,95 @@
+"""Either kind of answer file, rows of text or the structured layout, as one list of entries per task."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from promptcblue.errors import InputError
+from promptcblue.files import read_json_objects
+from promptcblue.postprocess import Question
+from promptcblue.rows import Row, check_targets, find_task, make_rows
+from promptcblue.tasks import Task
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One answer, as `text` to be parsed or else as a `structured` value."""
+
+    origin: str
+    sample_id: Any
+    text: str | None = None
+    structured: Any = None
+    question: Question | None = None
+
+
+@dataclass(frozen=True)
+class AnswerFile:
+    path: Path
+    rows: list[Row]
+    """Empty for a structured file."""
+    structured: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: Path) -> "AnswerFile":
+        records = list(read_json_objects(path))
+        only = records[0][1] if len(records) == 1 else {}
+        if only and all(isinstance(entries, list) for entries in only.values()):
+            return cls(path, [], only)
+        return cls(path, make_rows(path, records), {})
+
+    @property
+    def has_predictions(self) -> bool:
+        """Whether the rows are ours, with `prediction` beside `target`."""
+        return any(row.fields.get("prediction") is not None for row in self.rows)
+
+    def name_of(self, task: Task) -> str:
+        """The file's own name for a task, which differs between editions."""
+        names = self.structured or (row.fields["task_dataset"] for row in self.rows)
+        return next(name for name in names if name in (task.name, *task.other_names))
+
+    def predictions(self) -> dict[Task, list[Entry]]:
+        if self.has_predictions:
+            if missing := next((row for row in self.rows if row.fields.get("prediction") is None), None):
+                raise InputError(f'{missing.origin}: this row has no "prediction", but others do. Generate again.')
+            return self._entries("prediction")
+        entries = self._entries("target")
+        if _all_blank(entries):
+            raise InputError(f"{self.path}: no predictions, as every answer is empty. Run `promptcblue generate`.")
+        return entries
+
+    def gold(self) -> dict[Task, list[Entry]]:
+        if self.rows:
+            check_targets(self.rows)
+        entries = self._entries("target")
+        if _all_blank(entries):
+            raise InputError(f"{self.path}: no gold, as every answer is empty. Use a file with answers.")
+        return entries
+
+    def _entries(self, field: str) -> dict[Task, list[Entry]]:
+        by_task: dict[Task, list[Entry]] = {}
+        for task, entry in self._row_entries(field) if self.rows else self._structured_entries():
+            by_task.setdefault(task, []).append(entry)
+        return by_task
+
+    def _row_entries(self, field: str) -> Iterator[tuple[Task, Entry]]:
+        for row in self.rows:
+            question = replace(row.question, gold_text=row.target) if field == "prediction" else row.question
+            yield row.task, Entry(row.origin, row.fields.get("sample_id"), row.fields.get(field) or "", None, question)
+
+    def _structured_entries(self) -> Iterator[tuple[Task, Entry]]:
+        for name, records in self.structured.items():
+            task = find_task(name, str(self.path))
+            for number, record in enumerate(records, start=1):
+                origin = f"{self.path}: {name}, entry {number}"
+                if not isinstance(record, dict) or not task.shape.accepts(record.get("answer")):
+                    raise InputError(f'{origin}: write an object whose "answer" is {task.shape.layout}.')
+                yield task, Entry(origin, record.get("sample_id"), structured=record["answer"])
+
+
+def _all_blank(entries: dict[Task, list[Entry]]) -> bool:
+    return all(
+        not entry.text.strip() if entry.text is not None else entry.structured == task.shape.blank()
+        for task, of_task in entries.items()
+        for entry in of_task
+    )

@@ -1,0 +1,84 @@
+"""Every setting of training and generation. Each field is also a flag and a recipe key, and `help` documents it."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+from promptcblue.errors import InputError, suggest
+
+Dtype = Literal["auto", "float32", "bfloat16", "float16"]
+
+_THREADS = "CPU threads (default: one per core)"
+_MAX_LENGTH = "most tokens in a prompt and its answer together (default: the model's context)"
+
+
+def _setting(default: Any, help: str, least: float = -math.inf, below: float = math.inf) -> Any:
+    return field(default=default, metadata={"help": help, "least": least, "below": below})
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    def __post_init__(self) -> None:
+        """Reject bad values before any model is loaded, and let Python callers give paths as strings."""
+        for name, kind in get_type_hints(type(self)).items():
+            value, limits = getattr(self, name), self.__dataclass_fields__[name].metadata
+            if get_origin(kind) is Literal and value not in get_args(kind):
+                raise InputError(f"{flag_of(name)} cannot be {value!r}. {suggest(str(value), get_args(kind))}")
+            if isinstance(value, int | float) and not limits["least"] <= value < limits["below"]:
+                upper = f" and below {limits['below']}" if limits["below"] < math.inf else ""
+                raise InputError(f"{flag_of(name)} is {value}, but must be at least {limits['least']}{upper}.")
+            if value is not None and Path in (kind, *get_args(kind)):
+                object.__setattr__(self, name, Path(value).expanduser())
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainSettings(Settings):
+    model: str = field(metadata={"help": "a model's name on the Hugging Face hub, or its folder"})
+    train: Path = field(metadata={"help": "rows to train on"})
+    dev: Path | None = _setting(None, "rows to measure the final loss on; generation answers them by default")
+    out: Path | None = _setting(None, "the run folder (default: a new one under runs/)")
+
+    method: Literal["lora"] = _setting("lora", "the tuning method")
+    rank: int = _setting(16, "LoRA's rank, on every linear layer but the head", least=1)
+    alpha: int = _setting(32, "LoRA's update is scaled by alpha / rank", least=1)
+    dropout: float = _setting(0.0, "dropout on LoRA's input", least=0, below=1)
+
+    epochs: int = _setting(3, "passes over the rows", least=1)
+    max_steps: int | None = _setting(None, "train for exactly this many steps, in place of --epochs", least=1)
+    rows_per_step: int = _setting(16, "rows in one optimiser step, over all processes", least=1)
+    learning_rate: float = _setting(2e-4, "AdamW's peak learning rate, which decays linearly", least=0)
+    warmup_share: float = _setting(0.03, "share of the steps in which the rate rises", least=0, below=1)
+    weight_decay: float = _setting(0.0, "AdamW's weight decay", least=0)
+    max_grad_norm: float = _setting(1.0, "gradients are clipped to this norm; 0 turns that off", least=0)
+    seed: int = _setting(0, "seed of the initial weights, the row order and dropout", least=0, below=2**32)
+
+    max_length: int | None = _setting(None, _MAX_LENGTH, least=2)
+    overlong: Literal["refuse", "trim", "skip"] = _setting("refuse", "what to do with rows past --max-length")
+
+    dtype: Dtype = _setting("auto", "the frozen weights' type; auto takes the device's fastest")
+    micro_batch_tokens: int | None = _setting(None, "tokens in one forward pass (default: by device)", least=1)
+    gradient_checkpointing: bool | None = _setting(None, "recompute activations (default: when memory is short)")
+    threads: int | None = _setting(None, _THREADS, least=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GenerateSettings(Settings):
+    run: Path | None = _setting(None, "a run folder (default: the newest finished one under runs/)")
+    model: str | None = _setting(None, "an untuned model, by hub name or folder; with --run, where its base now is")
+    data: Path | None = _setting(None, "rows to answer (default: the run's dev rows, else the packaged samples)")
+    out: Path = _setting(Path("predictions.jsonl"), "where to write the rows with their predictions")
+
+    max_new_tokens: int | None = _setting(
+        None, "most tokens in an answer (default: 512, or 1.5 times the task's longest training answer)", least=1
+    )
+    max_length: int | None = _setting(None, _MAX_LENGTH, least=2)
+    overlong: Literal["refuse", "trim"] = _setting("refuse", "what to do with prompts past --max-length")
+
+    dtype: Dtype = _setting("auto", "the weights' type; auto is float32 on a CPU, else the device's fastest")
+    batch_rows: int = _setting(32, "most rows in a batch; fewer are taken when memory is short", least=1)
+    threads: int | None = _setting(None, _THREADS, least=1)

@@ -1,0 +1,119 @@
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from peft import PeftModel
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from promptcblue.errors import InputError
+from promptcblue.generation import generate
+from promptcblue.scoring import score_files
+from promptcblue.settings import GenerateSettings
+from tests.support import FEW_ROWS, ROOT, read_lines, row, run_python, write_rows
+from tests.tiny import DONE
+
+
+@pytest.fixture
+def answer(tiny_run, tmp_path):
+    def answer(rows=FEW_ROWS, **options):
+        options = {"run": tiny_run, "out": tmp_path / "p.jsonl", **options}
+        return read_lines(generate(GenerateSettings(data=write_rows(tmp_path / "rows.jsonl", rows), **options)))
+
+    return answer
+
+
+def test_an_overfitted_run_scores_100_in_a_new_process(tiny_run, tmp_path):
+    run_python(ROOT / "infer/generate.py", "--run", shutil.copytree(tiny_run, tmp_path / "moved"), cwd=tmp_path)
+    scores = score_files(tmp_path / "predictions.jsonl")
+    assert (len(scores.tasks), scores.overall) == (4, pytest.approx(100))
+
+
+def test_plain_peft_generates_the_same(answer, tiny_run, tiny_model):
+    rows = [*FEW_ROWS, row("MedDG", "", "患者：没见过的问题")]
+    tokenizer = AutoTokenizer.from_pretrained(tiny_model)
+    model = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(tiny_model), tiny_run)
+    for ours in answer(rows, max_new_tokens=30):
+        turn = [{"role": "user", "content": ours["input"]}]
+        prompt = tokenizer.apply_chat_template(turn, add_generation_prompt=True, return_tensors="pt")["input_ids"]
+        tokens = model.generate(input_ids=prompt, max_new_tokens=30, eos_token_id=[0, DONE])[0, prompt.shape[1] :]
+        assert ours["prediction"] == tokenizer.decode(tokens, skip_special_tokens=True)
+
+
+def test_rows_keep_their_order_and_fields_and_cut_answers_are_marked(answer, tmp_path):
+    rows = [
+        fields | {"sample_id": "same", "ward": [index], "prediction": "old"} for index, fields in enumerate(FEW_ROWS)
+    ]
+    results = answer(rows, max_new_tokens=7)
+    assert [
+        {name: result[name] for name in fields} | {"prediction": "old"}
+        for fields, result in zip(rows, results, strict=True)
+    ] == rows
+    assert [result["cut_off"] for result in results] == [False, True, False, True, True]
+    assert score_files(tmp_path / "p.jsonl").tasks["KUAKE-IR"].cut_off == 1
+
+
+def test_another_jobs_output_is_moved_aside_and_the_same_jobs_is_kept(answer, tiny_model, tmp_path):
+    tuned = answer(max_new_tokens=9)
+    written = (tmp_path / "p.jsonl").stat().st_mtime_ns
+    assert answer(max_new_tokens=9) == tuned
+    assert (tmp_path / "p.jsonl").stat().st_mtime_ns == written
+    untuned = answer(max_new_tokens=9, run=None, model=str(tiny_model))
+    assert untuned[0]["prediction"] != tuned[0]["prediction"]
+    assert answer(FEW_ROWS[::-1], max_new_tokens=9)[-1]["prediction"] == tuned[0]["prediction"]
+    assert [read_lines(tmp_path / f"p.{n}.jsonl") for n in (1, 2)] == [tuned, untuned]
+
+
+def test_the_input_is_never_overwritten(answer, tmp_path):
+    with pytest.raises(InputError, match="also the input"):
+        answer(out=tmp_path / "rows.jsonl")
+
+
+def test_overlong_prompts_are_named_or_on_request_trimmed_and_marked(answer):
+    rows = [FEW_ROWS[0], row("MedDG", "", "请回复。\n" + "患者：还是不舒服\n" * 50 + "答：")]
+    with pytest.raises(InputError, match=r"(?s)1,024 tokens:\s+\S+rows.jsonl:2: .*--overlong trim"):
+        answer(rows)
+    assert [result["trimmed"] for result in answer(rows, overlong="trim", max_new_tokens=5)] == [False, True]
+
+
+def test_a_killed_job_resumes_and_no_other_job_takes_its_results(answer, tiny_run, tmp_path, capsys):
+    rows = [row("MedDG", "", f"患者：第{number}天") for number in range(120)]
+    expected = answer(rows, max_new_tokens=40, out=tmp_path / "whole.jsonl")
+    flags = [
+        "--run",
+        tiny_run,
+        "--data",
+        "rows.jsonl",
+        "--out",
+        "p.jsonl",
+        "--max-new-tokens",
+        "40",
+        "--batch-rows",
+        "1",
+    ]
+    with subprocess.Popen([sys.executable, ROOT / "infer/generate.py", *flags], cwd=tmp_path) as process:
+        while process.poll() is None and not any(file.stat().st_size > 500 for file in tmp_path.glob("*.partial")):
+            time.sleep(0.01)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    assert not (tmp_path / "p.jsonl").exists()
+    (journal,) = tmp_path.glob("*.partial")
+    journal.write_bytes(journal.read_bytes() + '[119, {"prediction": "半'.encode()[:-1])
+
+    assert all(len(result["prediction"]) <= 2 for result in answer(rows, max_new_tokens=2))
+    assert "Resuming" not in capsys.readouterr().err
+    assert answer(rows, max_new_tokens=40) == expected
+    assert "Resuming" in capsys.readouterr().err
+    assert not journal.exists()
+
+
+def test_a_damaged_or_newer_run_is_explained(answer, tiny_run, tmp_path):
+    run = shutil.copytree(tiny_run, tmp_path / "run")
+    (run / "adapter_model.safetensors").write_bytes(b"cut")
+    with pytest.raises(InputError, match="damaged"):
+        answer(run=run)
+    (run / "run.json").write_text('{"format_version": 2}')
+    with pytest.raises(InputError, match="Upgrade"):
+        answer(run=run)

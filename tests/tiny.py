@@ -1,0 +1,41 @@
+"""Tiny random models of real architectures, with a byte tokenizer."""
+
+import torch
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+SPECIALS = ["<|end|>", "<|turn|>", "<|done|>"]
+END, TURN, DONE = range(3)
+TEMPLATE = (
+    "{% for m in messages %}<|turn|>{{ m.role }}\n{{ m.content }}<|done|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|turn|>assistant\n{% endif %}"
+)
+_SIZES = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
+_MODERN = {"intermediate_size": 128, "num_key_value_heads": 2, "head_dim": 16, "max_position_embeddings": 1024}
+_FAMILIES = {
+    "bloom": {},
+    "gpt2": {"resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0, "scale_attn_by_inverse_layer_idx": True},
+    "gemma3_text": _MODERN | {"sliding_window": 5, "layer_types": ["sliding_attention", "full_attention"]},
+    "mistral": _MODERN | {"sliding_window": 5},
+    "qwen2": _MODERN | {"use_sliding_window": True, "sliding_window": 5, "max_window_layers": 1},
+    "lfm2": _MODERN | {"layer_types": ["conv", "full_attention"]},  # A hybrid.
+}
+
+
+def make_model(family="llama"):
+    torch.manual_seed(0)
+    tokens = {"vocab_size": 259, "bos_token_id": None, "eos_token_id": END, "pad_token_id": END}
+    config = AutoConfig.for_model(family, initializer_range=0.15, **_SIZES, **tokens, **_FAMILIES.get(family, _MODERN))
+    return AutoModelForCausalLM.from_config(config)
+
+
+def save_model(folder, family="llama", template=TEMPLATE):
+    """Like a base model with a chat template, it names only `<|end|>` as its end, while turns end in `<|done|>`."""
+    vocabulary = {token: index for index, token in enumerate(SPECIALS + sorted(pre_tokenizers.ByteLevel.alphabet()))}
+    backend = Tokenizer(models.BPE(vocabulary, []))
+    backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    backend.add_special_tokens(SPECIALS)
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=SPECIALS[END], chat_template=template)
+    tokenizer.save_pretrained(folder)
+    make_model(family).save_pretrained(folder)
+    return folder
