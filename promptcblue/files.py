@@ -1,34 +1,66 @@
 """Reading text and JSON as people save them, and writing files that are whole or absent."""
 
+import contextlib
 import hashlib
 import itertools
 import json
 import os
 import re
+import tomllib
+import zipfile
+import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import charset_normalizer
 
 from promptcblue.errors import InputError
 
+Readable = Path | zipfile.Path
+
 _GAP = re.compile(r"[\s\ufeff,]*")  # Files joined by `cat` keep each part's BOM.
 
 
-def read_text(path: Path) -> str:
-    """The text of a file in UTF-8, UTF-16 or GBK."""
+def read_bytes(path: Readable) -> bytes:
     try:
-        content = path.read_bytes()
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from error
+    except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+        raise InputError(f"{path}: cannot be read from its zip ({error}). Unpack it, or download it again.") from error
+
+
+def read_text(path: Readable) -> str:
+    """The text of a file in UTF-8, UTF-16 or GBK."""
+    content = read_bytes(path)
     text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "gb18030"], threshold=1).best()
     if text is None:
         raise InputError(f"{path}: this is not UTF-8, UTF-16 or GBK text, or it is cut short. Save it again as UTF-8.")
     return str(text)
 
 
-def read_json_objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(
+            f"{path}: this is not valid TOML: {error}. Use ASCII quotes and commas, and quote Chinese keys too."
+        ) from error
+
+
+def read_json_document(path: Readable) -> Any:
+    """A file that is one JSON array or object."""
+    try:
+        document = json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: this is not valid JSON ({error}). Mend it there, or copy it again.") from error
+    if not isinstance(document, list | dict):
+        raise InputError(f"{path}: expected a JSON array or object. Copy the file again.")
+    return document
+
+
+def read_json_objects(path: Readable) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object, with its first line, from JSON Lines, a JSON array or objects run together."""
     text = read_text(path)
     decoder = json.JSONDecoder(strict=False)  # Hand-edited strings hold raw tabs.
@@ -66,19 +98,37 @@ def to_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(value, ensure_ascii=False, indent=indent) + "\n"
 
 
-def write_whole(path: Path, pieces: Iterable[str]) -> None:
-    """Write a file so that a kill or a full disk never leaves part of it under its name."""
+@contextlib.contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
+    """A file that takes the path's place once it is complete, so that a kill or a full disk leaves no part of one."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
-        # A lone surrogate becomes the JSON escape that it was read from.
-        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
-            file.writelines(pieces)
-            file.flush()
+        yield draft
+        with draft.open("rb+") as file:
             os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def open_whole(path: Path) -> Iterator[TextIO]:
+    # A lone surrogate becomes the JSON escape that it was read from.
+    with _draft_of(path) as draft, draft.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+        yield file
+
+
+def write_whole(path: Path, pieces: Iterable[str]) -> None:
+    with open_whole(path) as file:
+        file.writelines(pieces)
+
+
+def write_keeping_earlier(path: Path, content: bytes) -> Path | None:
+    """Write a file whole. If another was there, move it aside and return its new name."""
+    with _draft_of(path) as draft:
+        draft.write_bytes(content)
+        return move_aside(path) if path.exists() and path.read_bytes() != content else None
 
 
 def check_output(path: Path, source: Path) -> None:

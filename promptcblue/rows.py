@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from promptcblue.errors import InputError, suggest
+from promptcblue.errors import InputError
 from promptcblue.files import read_json_objects
 from promptcblue.postprocess import Question
-from promptcblue.tasks import Task, tasks_by_name
+from promptcblue.tasks import Task, find_task
+from promptcblue.tasks.own import define_task
 
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -56,14 +57,11 @@ def make_rows(path: Path, records: Iterable[tuple[int, dict[str, Any]]]) -> list
     rows = [_make_row(fields, f"{path}:{line}") for line, fields in records]
     if not rows:
         raise InputError(f"{path}: the file holds no rows. Write one JSON object per line.")
+    first_named: dict[str, Row] = {}
+    for row in rows:
+        if (first := first_named.setdefault(row.task.name, row)).task is not row.task:
+            raise InputError(f"{row.origin}: {row.task.name} is defined differently at {first.origin}. Rename one.")
     return rows
-
-
-def find_task(name: str, origin: str) -> Task:
-    known = tasks_by_name()
-    if name not in known:
-        raise InputError(f"{origin}: unknown task {name[:60]!r}. {suggest(name[:60], known)}")
-    return known[name]
 
 
 def check_targets(rows: list[Row]) -> None:
@@ -91,4 +89,5 @@ def _make_row(fields: dict[str, Any], origin: str) -> Row:
         raise InputError(f'{origin}: "answer_choices" must be a list of strings. Write ["a", "b"], or null.')
     if not fields.get("task_dataset"):
         raise InputError(f'{origin}: this row names no task. Add a field such as "task_dataset": "CMeEE-V2".')
-    return Row(fields, find_task(fields["task_dataset"], origin), origin)
+    own_tasks = [define_task(fields["task_definition"], origin)] if "task_definition" in fields else []
+    return Row(fields, find_task(fields["task_dataset"], origin, own_tasks), origin)

@@ -1,7 +1,8 @@
-"""Every setting of training and generation. Each field is also a flag and a recipe key, and `help` documents it."""
+"""The settings of each command. Each field is also a flag, and `help` documents it."""
 
+import json
 import math
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
@@ -32,8 +33,11 @@ class Settings:
             if isinstance(value, int | float) and not limits["least"] <= value < limits["below"]:
                 upper = f" and below {limits['below']}" if limits["below"] < math.inf else ""
                 raise InputError(f"{flag_of(name)} is {value}, but must be at least {limits['least']}{upper}.")
-            if value is not None and Path in (kind, *get_args(kind)):
+            if value is not None and kind in (Path, Path | None):
                 object.__setattr__(self, name, Path(value).expanduser())
+
+    def as_json(self) -> dict[str, Any]:
+        return json.loads(json.dumps(asdict(self), default=str))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,3 +86,47 @@ class GenerateSettings(Settings):
     dtype: Dtype = _setting("auto", "the weights' type; auto is float32 on a CPU, else the device's fastest")
     batch_rows: int = _setting(32, "most rows in a batch; fewer are taken when memory is short", least=1)
     threads: int | None = _setting(None, _THREADS, least=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildSettings(Settings):
+    sources: list[Path] = field(metadata={"help": "CBLUE folders, zips or files; with --task, tables of your own"})
+    out: Path = field(metadata={"help": "the folder for train.jsonl, dev.jsonl, test.jsonl and summary.json"})
+    task: str | None = _setting(None, "a task's name, or a TOML file that defines one; needed for tables")
+    columns: dict[str, str] = field(default_factory=dict, metadata={"help": "FIELD=NAME for columns with other names"})
+    split: tuple[float, ...] | None = _setting(None, "a table's shares for train, dev and test (default: 80 20)")
+
+    templates: Path | None = _setting(None, "pools in place of the built-in ones, in TOML or the official JSON")
+    reserve_templates: bool = _setting(False, "keep the last quarter of each pool for dev and test")
+    layout: Literal["varied", "shared-prefix"] = _setting("varied", "shared-prefix: one wording, instruction first")
+    eval_labels: Literal["all", "sampled"] = _setting("all", "sampled: dev rows offer subsets, as the official ones do")
+    candidates: int = _setting(30, "terms retrieved for each diagnosis", least=1)
+
+    cap: dict[str, int] = field(
+        default_factory=dict, metadata={"help": "most training rows: N for each task, or TASK=N"}
+    )
+    dev_cap: dict[str, int] = field(default_factory=dict, metadata={"help": "the same for dev rows"})
+    shots: int | None = _setting(None, "keep this many training examples of each task, spread over its labels", least=1)
+    seed: int = _setting(0, "the same seed gives the same bytes", least=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "sources", [Path(source).expanduser() for source in self.sources])
+        if self.split is not None and not (len(self.split) <= 3 and min(self.split) >= 0 < sum(self.split) < math.inf):
+            raise InputError("--split takes up to three shares for train, dev and test, such as --split 80 10 10.")
+        if min([*self.cap.values(), *self.dev_cap.values()], default=0) < 0:
+            raise InputError("A cap cannot be negative. Use 0 to leave a task's split out.")
+        if self.layout == "shared-prefix" and self.eval_labels == "sampled":
+            raise InputError("--layout shared-prefix fixes the labels, so it cannot go with --eval-labels sampled.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubmitSettings(Settings):
+    predictions: Path = field(metadata={"help": "the rows that generation wrote"})
+    out: Path = _setting(Path("submission.zip"), "the zip to write")
+    format: Literal["promptcblue", "cblue"] = _setting("promptcblue", "which leaderboard")
+    test: Path | None = _setting(None, "promptcblue: the test file, against which every row is checked")
+    partial: bool = _setting(False, "promptcblue: write the zip although whole tasks are missing")
+    span_ends: Literal["auto", "inclusive", "exclusive"] = _setting(
+        "auto", "cblue: CMeEE's end_idx; auto follows the labelled files of the build"
+    )

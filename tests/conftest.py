@@ -36,3 +36,11 @@ def tiny_run(tiny_model, tmp_path_factory):
     data = write_rows(folder / "rows.jsonl", FEW_ROWS)
     options = {"max_steps": 150, "learning_rate": 1e-2, "dtype": "float32"}
     return train(TrainSettings(model=str(tiny_model), train=data, dev=data, out=folder / "run", **options))
+
+
+@pytest.fixture
+def download(tmp_path):
+    """A small CBLUE download of all 18 tasks."""
+    from tests.native import write_download
+
+    return write_download(tmp_path / "下载 CBLUE")

@@ -5,7 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from promptcblue.building import build
 from promptcblue.postprocess import Question
+from promptcblue.settings import BuildSettings
 from promptcblue.tasks import tasks_by_name
 
 ROOT = Path(__file__).parent.parent
@@ -45,3 +47,17 @@ def run_python(*arguments, cwd, **options):
     done = subprocess.run([sys.executable, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stderr
     return done
+
+
+def build_rows(out, *sources, **options):
+    """The summary and the rows of each split."""
+    summary = build(BuildSettings(sources=list(sources), out=out, **options))
+    return summary, {split: read_lines(out / f"{split}.jsonl") for split in ("train", "dev", "test")}
+
+
+def of_task(rows, name):
+    return [fields for fields in rows if fields["task_dataset"] == name]
+
+
+def answered(rows):
+    return [fields | {"prediction": fields["target"]} for fields in rows]

@@ -9,10 +9,13 @@ from promptcblue import __version__
 from promptcblue.errors import PromptCBLUEError
 
 COMMANDS = {
+    "build": "turn the CBLUE download, or tables of your own, into rows",
+    "templates": "list and preview the prompt templates",
     "train": "tune a model on rows and write a run folder",
     "generate": "answer rows with a run or a model",
     "parse": "turn answers into the leaderboard's structured file",
     "score": "score predictions with the official metrics",
+    "submit": "write the zip for the PromptCBLUE or the CBLUE leaderboard",
     "demo": "tune a small model on the packaged samples, and score it before and after",
 }
 

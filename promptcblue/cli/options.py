@@ -13,19 +13,26 @@ from promptcblue.files import read_text
 from promptcblue.settings import Settings, flag_of
 
 
-def add_settings(parser: argparse.ArgumentParser, settings: type[Settings]) -> None:
-    """Add a flag for each setting. One that is not given stays out of the parsed arguments."""
+def add_settings(parser: argparse.ArgumentParser, settings: type[Settings], **own_options: dict[str, Any]) -> None:
+    """Add a flag for each setting. One that is not given stays out of the parsed arguments.
+
+    Args:
+        own_options: For a setting that is no plain flag, what to tell argparse; `positional` drops the dashes.
+    """
     kinds = get_type_hints(settings)
     for field in dataclasses.fields(settings):
-        kind, has_default = kinds[field.name], field.default not in (None, dataclasses.MISSING)
+        kind, has_default = kinds[field.name], field.default is not None and field.default is not dataclasses.MISSING
         read = _reader(kind)
-        parser.add_argument(
-            flag_of(field.name),
-            type=read,
-            default=argparse.SUPPRESS,
-            metavar="|".join(get_args(kind)) if get_origin(kind) is Literal else read.__name__.upper(),
-            help=field.metadata["help"] + (f" (default: {field.default})" if has_default else ""),
-        )
+        options = {
+            "type": read,
+            "default": argparse.SUPPRESS,
+            "metavar": "|".join(get_args(kind)) if get_origin(kind) is Literal else read.__name__.upper(),
+            "help": field.metadata["help"] + (f" (default: {field.default})" if has_default else ""),
+            **own_options.get(field.name, {}),
+        }
+        if kind is bool:
+            options = {"action": "store_true", "help": field.metadata["help"]}
+        parser.add_argument(field.name if options.pop("positional", False) else flag_of(field.name), **options)
 
 
 def read_recipe(path: Path, settings: type[Settings]) -> dict[str, Any]:

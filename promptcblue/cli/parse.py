@@ -2,7 +2,7 @@ import argparse
 from pathlib import Path
 
 from promptcblue.errors import listing
-from promptcblue.files import check_output, move_aside, to_json, write_whole
+from promptcblue.files import check_output, to_json, write_keeping_earlier
 from promptcblue.scoring import parse_file
 from promptcblue.terminal import say
 
@@ -15,10 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     parsed, out = parse_file(arguments.file), arguments.out
     check_output(out, arguments.file)
-    text = to_json(parsed.results, indent=2)
-    if out.exists() and out.read_bytes() != text.encode(errors="backslashreplace"):
-        say(f"Moved the earlier {out} to {move_aside(out)}.")
-    write_whole(out, [text])
+    if earlier := write_keeping_earlier(out, to_json(parsed.results, indent=2).encode(errors="backslashreplace")):
+        say(f"Moved the earlier {out} to {earlier}.")
     say(f"Wrote {sum(map(len, parsed.results.values())):,} answers to {out}.")
     if parsed.unparsed:
         say(

@@ -13,8 +13,9 @@ from promptcblue.postprocess.entities import Entities
 from promptcblue.postprocess.events import Events
 from promptcblue.postprocess.free_text import FreeText
 from promptcblue.postprocess.label import Label
+from promptcblue.postprocess.question import Question
 from promptcblue.postprocess.report import Report
-from promptcblue.postprocess.shape import Question, Shape
+from promptcblue.postprocess.shape import Shape
 from promptcblue.postprocess.triples import CausalTriples, Triples
 from promptcblue.postprocess.vocabulary import Vocabulary
 
@@ -36,6 +37,6 @@ SHAPES: dict[str, type[Shape]] = {
 
 def make_shape(shape: str, **fields: Any) -> Shape:
     """Build a shape from the `answer` table of a task definition."""
-    if words := {key: fields.pop(key) for key in ("labels", "editions", "synonyms") if key in fields}:
+    if words := {key: fields.pop(key) for key in ("labels", "editions", "synonyms", "broader") if key in fields}:
         fields["vocabulary"] = Vocabulary(**words)
     return SHAPES[shape](**fields)

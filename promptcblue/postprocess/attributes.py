@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from promptcblue.postprocess.shape import Item, ItemList, Question
+from promptcblue.postprocess.question import Question
+from promptcblue.postprocess.shape import Item, ItemList
 from promptcblue.postprocess.text import clean_value, plain_lines, without_bullet
 from promptcblue.postprocess.vocabulary import Vocabulary
 
@@ -15,6 +16,9 @@ _NOT_A_FINDING = re.compile(r"答案|阴阳性|选项|候选|结论|发现实体
 class Attributes(ItemList):
     vocabulary: Vocabulary
     lead_in: str
+
+    label_field = "attr"
+    item_fields = ("entity", "attr")
 
     def render(self, answer: list[Item], question: Question) -> str:
         lines = [f"{item['entity']}：{self.vocabulary.spell(item['attr'], question)}" for item in answer]

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from promptcblue.postprocess.mentions import asserted
-from promptcblue.postprocess.shape import Item, ItemList, Question
+from promptcblue.postprocess.question import Question
+from promptcblue.postprocess.shape import Item, ItemList
 from promptcblue.postprocess.text import clean_value, plain_lines, without_bullet
 from promptcblue.postprocess.vocabulary import any_of, fold
 
@@ -14,6 +15,11 @@ from promptcblue.postprocess.vocabulary import any_of, fold
 class Candidates(ItemList):
     nothing: str
     item_type: str
+
+    item_fields = ("entity",)
+
+    def complete(self, item: Item) -> Item:
+        return item | {"type": self.item_type}
 
     def render(self, answer: list[Item], question: Question) -> str:
         return "，".join(item["entity"] for item in answer) or self.nothing
@@ -27,7 +33,7 @@ class Candidates(ItemList):
             return []
         else:
             terms = [term for term in _pieces(text, question.prompt) if not question.prompt or term in question.prompt]
-        return [{"entity": term, "type": self.item_type} for term in dict.fromkeys(terms)] or None
+        return [self.complete({"entity": term}) for term in dict.fromkeys(terms)] or None
 
 
 def _pieces(text: str, prompt: str) -> list[str]:

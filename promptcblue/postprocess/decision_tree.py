@@ -6,7 +6,8 @@ import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from promptcblue.postprocess.shape import Item, Question, Shape
+from promptcblue.postprocess.question import Question
+from promptcblue.postprocess.shape import Item, Shape
 from promptcblue.postprocess.text import without_markup
 
 _STRING = r"""(?:"(?:[^"\\\n]|\\.){0,500}"|'[^'\n]{0,500}'|“[^“”\n]{0,500}”)"""

@@ -1,10 +1,11 @@
 """Typed mentions: a line for each type."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from promptcblue.postprocess.shape import Item, ItemList, Question
+from promptcblue.postprocess.question import Question
+from promptcblue.postprocess.shape import Item, ItemList
 from promptcblue.postprocess.text import BULLET, means_no_value, plain_lines, split_at, split_values, without_bullet
 from promptcblue.postprocess.vocabulary import Vocabulary
 
@@ -15,11 +16,19 @@ class Entities(ItemList):
     lead_in: str
     nothing: str
 
+    has_line_per_label = True
+    label_field = "type"
+    item_fields = ("entity", "type")
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return (*self.item_fields, *self.labels)
+
     def render(self, answer: list[Item], question: Question) -> str:
         mentions: dict[str, list[str]] = {kind: [] for kind in question.choices}
         for item in answer:
             mentions.setdefault(item["type"], []).append(item["entity"])
-        lines = [f"{kind}实体：{'，'.join(names)}" for kind, names in mentions.items()]
+        lines = [f"{kind}实体：{'，'.join(dict.fromkeys(names))}" for kind, names in mentions.items()]
         return "\n".join([self.lead_in, *lines]) if lines else self.nothing
 
     def _read_items(self, text: str, question: Question) -> list[Item] | None:

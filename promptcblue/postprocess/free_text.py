@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from promptcblue.postprocess.shape import Question, Shape
+from promptcblue.postprocess.question import Question
+from promptcblue.postprocess.shape import Shape
 
 
 class FreeText(Shape):

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from promptcblue.postprocess.mentions import asserted
-from promptcblue.postprocess.shape import Question, Shape
+from promptcblue.postprocess.question import Question
+from promptcblue.postprocess.shape import Shape
 from promptcblue.postprocess.vocabulary import Vocabulary
 
 

@@ -1,10 +1,12 @@
 """A report with fixed sections."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from promptcblue.postprocess.shape import Question, Shape
+from promptcblue.postprocess.question import Question
+from promptcblue.postprocess.shape import Shape
 from promptcblue.postprocess.text import split_at, without_bullet, without_markup
 from promptcblue.postprocess.vocabulary import any_of
 
@@ -15,6 +17,10 @@ class Report(Shape):
     sections: list[str]
 
     layout = "an object of section names and texts"
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return self.sections
 
     def render(self, answer: dict[str, str], question: Question) -> str:
         return "\n".join([self.lead_in, *(f"{name}：{answer[name]}" for name in self.sections if name in answer)])

@@ -2,11 +2,12 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar
 
+from promptcblue.postprocess.question import Question
 from promptcblue.postprocess.text import without_thinking
+from promptcblue.postprocess.vocabulary import Vocabulary
 
 Item = dict[str, Any]
 
@@ -15,21 +16,47 @@ _FOUND_NOTHING = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Question:
-    """What a row tells the parser. Any part may be absent."""
-
-    prompt: str = ""
-    choices: tuple[str, ...] = ()
-    gold_text: str = ""
-    """Consulted only for which edition's spelling of a label the row uses."""
-
-
 class Shape(ABC):
     layout: ClassVar[str]
     """The structured answer in words, for messages."""
     may_be_empty: ClassVar[bool] = False
     """Whether an empty gold text is a way to say that nothing was found."""
+    has_line_per_label: ClassVar[bool] = False
+    """Whether the prompt chooses which labels to answer for."""
+    label_field: ClassVar[str] = ""
+    """The field of an item that holds its label."""
+    nests: ClassVar[bool] = False
+
+    vocabulary: Vocabulary
+    """Only shapes with labels have one."""
+    list_fields: Sequence[str] = ()
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.vocabulary.labels if hasattr(self, "vocabulary") else ()
+
+    @property
+    def lists_labels(self) -> bool:
+        """Whether prompts list the labels as choices."""
+        return bool(self.labels)
+
+    @property
+    def item_fields(self) -> Sequence[str]:
+        """The fields that a person gives for each item, where an answer is a list of items."""
+        return ()
+
+    @property
+    def optional_fields(self) -> Sequence[str]:
+        return ()
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """The columns over which a table may spread an answer."""
+        return self.item_fields
+
+    def complete(self, item: Item) -> Item:
+        """An item with the fields that are always the same."""
+        return item
 
     @abstractmethod
     def render(self, answer: Any, question: Question) -> str:

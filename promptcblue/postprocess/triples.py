@@ -5,7 +5,8 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
-from promptcblue.postprocess.shape import Item, ItemList, Question
+from promptcblue.postprocess.question import Question
+from promptcblue.postprocess.shape import Item, ItemList
 from promptcblue.postprocess.text import clean_value, means_no_value, plain_lines, split_at, without_bullet
 from promptcblue.postprocess.vocabulary import Vocabulary
 
@@ -16,6 +17,9 @@ class _Relations(ItemList):
 
     vocabulary: Vocabulary
     nothing: str
+
+    label_field = "predicate"
+    item_fields = ("predicate", "subject", "object")
 
     _heading: ClassVar[str]
     """A pattern for the official heading, with the relation, listed or not, in the group `official`."""
@@ -59,6 +63,7 @@ class _Relations(ItemList):
 
 
 class Triples(_Relations):
+    has_line_per_label = True
     _heading = r"具有[“\"]?(?P<official>[^：:。，“”\"]{1,30}?)[”\"]?关系的(?:头尾)?实体对(?:如下)?[：:]?"
 
     def _render_group(self, relation: str, triples: list[Item]) -> str:
@@ -69,6 +74,8 @@ class Triples(_Relations):
 class CausalTriples(_Relations):
     """Triples whose object may itself be a triple: a condition, and the causal relation that it governs."""
 
+    nests = True
+    lists_labels = False
     _heading = r"(?:^|的)(?P<official>[^的：:。，]{1,12}关系)三元组如下[：:]?"
 
     def _render_group(self, relation: str, triples: list[Item]) -> str:

@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from promptcblue.postprocess.shape import Question
+from promptcblue.postprocess.question import Question
 
 _SAME_MARKS = ("(（", ")）", ",，、")
 _FOLD = {ord(mark): marks[0] for marks in _SAME_MARKS for mark in marks}
@@ -28,7 +28,9 @@ class Vocabulary:
         labels: Sequence[str],
         editions: Mapping[str, Sequence[str]] | None = None,
         synonyms: Mapping[str, Sequence[str]] | None = None,
+        broader: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
+        self._broader = broader or {}
         self.labels = tuple(labels)
         self._editions = editions or {}
         self._synonyms = synonyms or {}
@@ -44,6 +46,10 @@ class Vocabulary:
 
     def label_of(self, word: str) -> str | None:
         return self._label_of.get(fold(word))
+
+    def broadened(self, label: str) -> str:
+        """The wider label that covers this one where the native data cannot tell it from another, else itself."""
+        return next((wide for wide, covered in self._broader.items() if label in covered), label)
 
     def including(self, choices: Iterable[str]) -> "Vocabulary":
         """This vocabulary, plus those of a row's choices that it does not know."""
@@ -81,4 +87,7 @@ class Vocabulary:
         return [label, *self._editions.get(label, ())]
 
     def _extend(self, labels: tuple[str, ...]) -> "Vocabulary":
-        return Vocabulary(self.labels + labels, self._editions, self._synonyms)
+        # In a row that offers a wider label, those that it covers are only other words for it.
+        covered = {wide: self._broader[wide] for wide in labels if wide in self._broader}
+        kept = [label for label in self.labels if self.broadened(label) not in covered]
+        return Vocabulary([*kept, *labels], self._editions, {**self._synonyms, **covered})

@@ -5,7 +5,7 @@ from rich.console import Console
 from rich.table import Table
 
 from promptcblue.scoring import Scores
-from promptcblue.tasks import all_tasks
+from promptcblue.tasks import all_tasks, tasks_by_name
 
 _METRIC_NAMES = {
     "micro_f1": "micro F1",
@@ -19,18 +19,18 @@ _DETAIL_NAMES = {"precision": "P", "recall": "R", "accuracy": "Acc", "rouge_1": 
 
 def print_scores(scores: Scores, details: bool = False) -> None:
     shown = _DETAIL_NAMES if details else {}
-    table = _table("Score", "Rows", "Unparsed", *shown.values())
+    table = make_table(["Task", "Metric"], "Score", "Rows", "Unparsed", *shown.values())
     for name, task in scores.tasks.items():
         extra = [f"{task.details[key]:.2f}" if key in task.details else "" for key in shown]
         table.add_row(name, _METRIC_NAMES[task.metric], f"{task.score:.2f}", str(task.rows), str(task.unparsed), *extra)
     rows, unparsed = _total(scores, "rows"), _total(scores, "unparsed")
     table.add_section()
     table.add_row("Overall", "mean", f"{scores.overall:.2f}", str(rows), str(unparsed), style="bold")
-    _print(table, [*_notes(scores), f"Signature: {scores.signature}"])
+    print_table(table, [*_notes(scores), f"Signature: {scores.signature}"])
 
 
 def print_before_and_after(before: Scores, after: Scores) -> None:
-    table = _table("Before", "After")
+    table = make_table(["Task", "Metric"], "Before", "After")
     for name, task in after.tasks.items():
         table.add_row(name, _METRIC_NAMES[task.metric], f"{before.tasks[name].score:.2f}", f"{task.score:.2f}")
     table.add_section()
@@ -38,13 +38,17 @@ def print_before_and_after(before: Scores, after: Scores) -> None:
     for count in ("unparsed", "cut_off"):
         label = count.replace("_", " ").capitalize()
         table.add_row(label, f"of {_total(after, 'rows')} rows", str(_total(before, count)), str(_total(after, count)))
-    _print(table, [])
+    print_table(table, [])
 
 
 def _notes(scores: Scores) -> list[str]:
-    count, known = len(scores.tasks), len(all_tasks())
+    count, known = len(scores.tasks.keys() & tasks_by_name().keys()), len(all_tasks())
     covered = f"all {known} tasks" if count == known else f"only the {count} of {known} tasks listed above"
+    if own := len(scores.tasks) - count:
+        covered = f"the tasks listed above: {own} of your own, and {count} of PromptCBLUE's {known}"
     notes = [f"The overall is the mean of {covered}."]
+    if scores.built_here:
+        notes.append("These are built rows, not the leaderboard's: their scores do not compare with published ones.")
     if scores.unanswered:
         notes.append(f"In the gold but without predictions, so left out: {', '.join(scores.unanswered)}.")
     if cut_off := _total(scores, "cut_off"):
@@ -62,14 +66,14 @@ def _total(scores: Scores, count: str) -> int:
     return sum(getattr(task, count) for task in scores.tasks.values())
 
 
-def _table(*figures: str) -> Table:
-    table = Table("Task", "Metric", box=box.HORIZONTALS, pad_edge=False, show_edge=False)
+def make_table(names: list[str], *figures: str) -> Table:
+    table = Table(*names, box=box.HORIZONTALS, pad_edge=False, show_edge=False)
     for heading in figures:
         table.add_column(heading, justify="right")
     return table
 
 
-def _print(table: Table, notes: list[str]) -> None:
+def print_table(table: Table, notes: list[str]) -> None:
     # A fixed width, because a narrow terminal or a pipe would otherwise cut digits off.
     console = Console(markup=False, highlight=False, emoji=False, width=120)
     console.print(table)

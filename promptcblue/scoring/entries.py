@@ -1,15 +1,15 @@
 """Either kind of answer file, rows of text or the structured layout, as one list of entries per task."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from promptcblue.errors import InputError
 from promptcblue.files import read_json_objects
 from promptcblue.postprocess import Question
-from promptcblue.rows import Row, check_targets, find_task, make_rows
-from promptcblue.tasks import Task
+from promptcblue.rows import Row, check_targets, make_rows
+from promptcblue.tasks import Task, find_task
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +21,21 @@ class Entry:
     text: str | None = None
     structured: Any = None
     question: Question | None = None
+    fields: dict[str, Any] = field(default_factory=dict)
+    """The row, if the entry is one."""
+
+    @property
+    def built(self) -> dict[str, Any]:
+        """How the row was built; empty for any other."""
+        return built if isinstance(built := self.fields.get("built"), dict) else {}
+
+    @property
+    def group(self) -> dict[str, int] | None:
+        """For one of several rows that divide a text's labels: the text's `example`, and its `number` `of` how many."""
+        return self.built.get("group")
+
+    def parse(self, task: Task) -> Any | None:
+        return task.shape.parse(self.text or "", self.question or Question())
 
 
 @dataclass(frozen=True)
@@ -43,43 +58,53 @@ class AnswerFile:
         """Whether the rows are ours, with `prediction` beside `target`."""
         return any(row.fields.get("prediction") is not None for row in self.rows)
 
+    @property
+    def is_built(self) -> bool:
+        return any("built" in row.fields for row in self.rows)
+
+    @property
+    def tasks(self) -> set[Task]:
+        """The tasks of the rows, which tell another file what a user's own task names mean."""
+        return {row.task for row in self.rows}
+
     def name_of(self, task: Task) -> str:
         """The file's own name for a task, which differs between editions."""
         names = self.structured or (row.fields["task_dataset"] for row in self.rows)
         return next(name for name in names if name in (task.name, *task.other_names))
 
-    def predictions(self) -> dict[Task, list[Entry]]:
+    def predictions(self, own_tasks: Iterable[Task] = ()) -> dict[Task, list[Entry]]:
         if self.has_predictions:
             if missing := next((row for row in self.rows if row.fields.get("prediction") is None), None):
                 raise InputError(f'{missing.origin}: this row has no "prediction", but others do. Generate again.')
-            return self._entries("prediction")
-        entries = self._entries("target")
+            return self.entries("prediction")
+        entries = self.entries("target", own_tasks)
         if _all_blank(entries):
             raise InputError(f"{self.path}: no predictions, as every answer is empty. Run `promptcblue generate`.")
         return entries
 
-    def gold(self) -> dict[Task, list[Entry]]:
-        if self.rows:
-            check_targets(self.rows)
-        entries = self._entries("target")
-        if _all_blank(entries):
+    def gold(self, own_tasks: Iterable[Task] = ()) -> dict[Task, list[Entry]]:
+        if only_text := [row for row in self.rows if row.fields.get("gold") is None]:
+            check_targets(only_text)
+        entries = self.entries("target", own_tasks)
+        if not self.rows and _all_blank(entries):
             raise InputError(f"{self.path}: no gold, as every answer is empty. Use a file with answers.")
         return entries
 
-    def _entries(self, field: str) -> dict[Task, list[Entry]]:
+    def entries(self, text_field: str, own_tasks: Iterable[Task] = ()) -> dict[Task, list[Entry]]:
         by_task: dict[Task, list[Entry]] = {}
-        for task, entry in self._row_entries(field) if self.rows else self._structured_entries():
+        for task, entry in self._row_entries(text_field) if self.rows else self._structured_entries(own_tasks):
             by_task.setdefault(task, []).append(entry)
         return by_task
 
-    def _row_entries(self, field: str) -> Iterator[tuple[Task, Entry]]:
+    def _row_entries(self, text_field: str) -> Iterator[tuple[Task, Entry]]:
         for row in self.rows:
-            question = replace(row.question, gold_text=row.target) if field == "prediction" else row.question
-            yield row.task, Entry(row.origin, row.fields.get("sample_id"), row.fields.get(field) or "", None, question)
+            question = Question(row.prompt, row.choices, row.target if text_field == "prediction" else "")
+            text = row.fields.get(text_field) or ""
+            yield row.task, Entry(row.origin, row.fields.get("sample_id"), text, None, question, row.fields)
 
-    def _structured_entries(self) -> Iterator[tuple[Task, Entry]]:
+    def _structured_entries(self, own_tasks: Iterable[Task]) -> Iterator[tuple[Task, Entry]]:
         for name, records in self.structured.items():
-            task = find_task(name, str(self.path))
+            task = find_task(name, str(self.path), own_tasks)
             for number, record in enumerate(records, start=1):
                 origin = f"{self.path}: {name}, entry {number}"
                 if not isinstance(record, dict) or not task.shape.accepts(record.get("answer")):

@@ -19,14 +19,9 @@ def pair_answers(task: Task, gold: list[Entry], predictions: list[Entry]) -> lis
     Raises:
         InputError: The two sides are not the same rows, or a gold answer cannot be read.
     """
-    if len(gold) != len(predictions):
-        raise InputError(
-            f"{predictions[0].origin}: {task.name} has {len(predictions):,} predictions "
-            f"but {len(gold):,} gold rows. {_SAME_ROWS}"
-        )
+    check_same_rows(task, gold, predictions)
     pairs = []
     for expected, predicted in zip(gold, predictions, strict=True):
-        _check_same_row(expected, predicted)
         question = expected.question or predicted.question or Question()
         answer = predicted.structured
         if predicted.text is not None:
@@ -34,6 +29,29 @@ def pair_answers(task: Task, gold: list[Entry], predictions: list[Entry]) -> lis
         scored_gold = task.shape.scored(_gold_answer(task, expected, question))
         pairs.append((scored_gold, None if answer is None else task.shape.scored(answer)))
     return pairs
+
+
+def merge_groups(pairs: list[tuple[Any, Any | None]], entries: list[Entry]) -> list[tuple[Any, Any | None]]:
+    """Join the rows that each ask about some of one text's labels, so that an item counts once wherever it is given."""
+    merged: dict[object, tuple[Any, Any | None]] = {}
+    for index, ((gold, answer), entry) in enumerate(zip(pairs, entries, strict=True)):
+        group = entry.group
+        key = (entry.fields.get("source_id"), group["example"]) if group else index
+        if key in merged:
+            earlier_gold, earlier = merged[key]
+            gold, answer = gold | earlier_gold, (answer or frozenset()) | (earlier or frozenset())
+        merged[key] = (gold, answer)
+    return list(merged.values())
+
+
+def check_same_rows(task: Task, gold: list[Entry], predictions: list[Entry]) -> None:
+    if len(gold) != len(predictions):
+        raise InputError(
+            f"{predictions[0].origin}: {task.name} has {len(predictions):,} predictions "
+            f"but {len(gold):,} gold rows. {_SAME_ROWS}"
+        )
+    for expected, predicted in zip(gold, predictions, strict=True):
+        _check_same_row(expected, predicted)
 
 
 def _check_same_row(gold: Entry, predicted: Entry) -> None:
@@ -46,6 +64,10 @@ def _check_same_row(gold: Entry, predicted: Entry) -> None:
 
 
 def _gold_answer(task: Task, gold: Entry, question: Question) -> Any:
+    if (built := gold.fields.get("gold")) is not None:
+        if not task.shape.accepts(built):
+            raise InputError(f'{gold.origin}: "gold" must be {task.shape.layout}. Build the rows again, or remove it.')
+        return _without_offsets(built)
     answer = gold.structured
     if gold.text is not None:
         answer = task.shape.parse(gold.text, question) if gold.text.strip() else task.shape.blank()
@@ -56,4 +78,13 @@ def _gold_answer(task: Task, gold: Entry, question: Question) -> Any:
             f"{gold.origin}: the gold answer is empty or is not a {task.name} answer to this prompt. "
             "Write it in the task's official text, with labels from the task or from answer_choices."
         )
+    return answer
+
+
+def _without_offsets(answer: Any) -> Any:
+    """Text answers have no offsets, so those of `gold` are not compared."""
+    if isinstance(answer, list):
+        return [_without_offsets(item) for item in answer]
+    if isinstance(answer, dict):
+        return {key: _without_offsets(value) for key, value in answer.items() if not key.endswith("_idx")}
     return answer

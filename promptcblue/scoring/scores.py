@@ -9,9 +9,10 @@ from promptcblue import __version__
 from promptcblue.errors import InputError
 from promptcblue.files import sha256_of
 from promptcblue.metrics import METRICS, SLOW_DETAILS
-from promptcblue.scoring.entries import AnswerFile
-from promptcblue.scoring.pairing import pair_answers
-from promptcblue.tasks import all_tasks
+from promptcblue.rows import Row
+from promptcblue.scoring.entries import AnswerFile, Entry
+from promptcblue.scoring.pairing import merge_groups, pair_answers
+from promptcblue.tasks import Task, all_tasks
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Scores:
     """What a second person needs to get the same numbers."""
     parsed_here: bool
     """Whether the predictions were text, and so went through our parser."""
+    built_here: bool
+    """Whether the rows came from `promptcblue build`, and so are not the leaderboard's."""
     unanswered: list[str]
     """Tasks that are in the gold but not in the predictions."""
 
@@ -59,25 +62,38 @@ def score_files(predictions: str | Path, gold: str | Path | None = None, *, deta
     """
     answers = AnswerFile.read(Path(predictions))
     key = _read_gold(answers, gold)
-    predicted, expected = answers.predictions(), key.gold()
-    tasks = {}
-    for task in filter(predicted.__contains__, all_tasks()):
-        pairs = pair_answers(task, expected.get(task, []), predicted[task])
-        values = METRICS[task.metric](pairs)
-        if details and task.metric in SLOW_DETAILS:
-            values |= SLOW_DETAILS[task.metric](pairs)
-        rows = [row.fields for row in answers.rows if row.task is task]
-        tasks[key.name_of(task)] = TaskScore(
-            metric=task.metric,
-            score=100 * values.pop("score"),
-            rows=len(pairs),
-            unparsed=sum(answer is None for _, answer in pairs),
-            cut_off=sum(row.get("cut_off") is True for row in rows),
-            trimmed=sum(row.get("trimmed") is True for row in rows),
-            details={name: 100 * value for name, value in values.items()},
-        )
+    predicted, expected = answers.predictions(key.tasks), key.gold(answers.tasks)
+    in_order = dict.fromkeys([*filter(predicted.__contains__, all_tasks()), *predicted])
+    by_task = {task: _score_task(task, expected.get(task, []), predicted[task], details) for task in in_order}
+    tasks = {key.name_of(task): score for task, score in by_task.items()}
     unanswered = [key.name_of(task) for task in expected if task not in predicted]
-    return Scores(tasks, _signature(answers, key, tasks), bool(answers.rows), unanswered)
+    built = {
+        str(e.built.get("labels")) for side in (predicted, expected) for es in side.values() for e in es if e.built
+    }
+    return Scores(tasks, _signature(answers, key, tasks, built), bool(answers.rows), bool(built), unanswered)
+
+
+def score_rows(rows: list[Row]) -> TaskScore:
+    """Score rows of one task that each have a prediction and their gold."""
+    answers, task = AnswerFile(Path(), rows, {}), rows[0].task
+    return _score_task(task, answers.gold()[task], answers.predictions()[task], details=False)
+
+
+def _score_task(task: Task, gold: list[Entry], predictions: list[Entry], details: bool) -> TaskScore:
+    pairs = pair_answers(task, gold, predictions)
+    merged = merge_groups(pairs, gold if gold[0].built else predictions)
+    values = METRICS[task.metric](merged)
+    if details and task.metric in SLOW_DETAILS:
+        values |= SLOW_DETAILS[task.metric](merged)
+    return TaskScore(
+        metric=task.metric,
+        score=100 * values.pop("score"),
+        rows=len(pairs),
+        unparsed=sum(answer is None for _, answer in pairs),
+        cut_off=sum(entry.fields.get("cut_off") is True for entry in predictions),
+        trimmed=sum(entry.fields.get("trimmed") is True for entry in predictions),
+        details={name: 100 * value for name, value in values.items()},
+    )
 
 
 def _read_gold(answers: AnswerFile, gold: str | Path | None) -> AnswerFile:
@@ -88,7 +104,7 @@ def _read_gold(answers: AnswerFile, gold: str | Path | None) -> AnswerFile:
             f'{answers.path}: no row has a "prediction" beside its "target", so there is nothing to compare. '
             "If the file holds a model's answers, name the gold with --gold FILE; else run `promptcblue generate`."
         )
-    if not any(row.target.strip() for row in answers.rows):
+    if not any(row.target.strip() or row.fields.get("gold") is not None for row in answers.rows):
         raise InputError(
             f'{answers.path}: no gold, as every "target" is empty. '
             "Name it with --gold FILE, or write the leaderboard's file with `promptcblue parse`."
@@ -96,7 +112,7 @@ def _read_gold(answers: AnswerFile, gold: str | Path | None) -> AnswerFile:
     return answers
 
 
-def _signature(answers: AnswerFile, key: AnswerFile, tasks: dict[str, TaskScore]) -> str:
+def _signature(answers: AnswerFile, key: AnswerFile, tasks: dict[str, TaskScore], built: set[str]) -> str:
     parts = {
         "promptcblue": __version__,
         "parser": "lenient" if answers.rows else "none",
@@ -105,5 +121,7 @@ def _signature(answers: AnswerFile, key: AnswerFile, tasks: dict[str, TaskScore]
         "predictions": sha256_of(answers.path)[:12],
         "gold": "own-targets" if key is answers else sha256_of(key.path)[:12],
     }
+    if built:
+        parts["built"] = "sampled-labels" if "sampled" in built else "all-labels"
     sources = sorted({str(row.fields["generated_by"]) for row in answers.rows if "generated_by" in row.fields})
     return "|".join([*(f"{name}:{value}" for name, value in parts.items()), *sources])

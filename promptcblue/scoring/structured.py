@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from promptcblue.errors import InputError
-from promptcblue.postprocess import Question
 from promptcblue.scoring.entries import AnswerFile
 
 
@@ -26,8 +25,13 @@ def parse_file(path: str | Path) -> Parsed:
     for task, entries in answers.predictions().items():
         results = parsed.results[answers.name_of(task)] = []
         for entry in entries:
-            answer = task.shape.parse(entry.text or "", entry.question or Question())
+            answer = entry.parse(task)
             if answer is None:
                 parsed.unparsed.append(entry.origin)
-            results.append({"sample_id": entry.sample_id, "answer": task.shape.blank() if answer is None else answer})
+            # An answer to a user's own text is of little use without that text.
+            source: dict[str, Any] = {
+                name: entry.fields[name] for name in ("source_id", "text") if entry.built and name in entry.fields
+            }
+            answer = task.shape.blank() if answer is None else answer
+            results.append({"sample_id": entry.sample_id, **source, "answer": answer})
     return parsed

@@ -2,31 +2,104 @@
 
 import functools
 import tomllib
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
 from pathlib import Path
+from typing import Any
 
+from promptcblue.errors import InputError, suggest
 from promptcblue.postprocess import Shape, make_shape
+from promptcblue.postprocess.candidates import Candidates
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
+    """`promptcblue.toml` explains the fields."""
+
     name: str
     shape: Shape
+    shape_fields: dict[str, Any]
     metric: str
+    task_type: str
     other_names: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ("text",)
+    codes: dict[str, str] = field(default_factory=dict)
+    not_in_list: str | None = None
+    group_size: int | None = None
+    definition: dict[str, Any] | None = None
+    """A user's own task as its rows carry it, so that later commands need no flag."""
+
+    @classmethod
+    def of(cls, entry: Mapping[str, Any]) -> "Task":
+        """A task from its flat entry. The keys that are not the task's own describe its shape."""
+        own = {each.name for each in fields(cls)} - {"shape"}
+        shape_fields = {key: value for key, value in entry.items() if key not in own}
+        values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in entry.items() if k in own}
+        return cls(shape=make_shape(**shape_fields), shape_fields=shape_fields, **values)
+
+    @property
+    def has_candidates(self) -> bool:
+        """Whether each example has choices of its own."""
+        return isinstance(self.shape, Candidates)
+
+    @functools.cached_property
+    def offered_labels(self) -> tuple[str, ...]:
+        """The labels that built prompts offer."""
+        labels = self.shape.labels if self.shape.lists_labels else ()
+        # With every label on offer, the not-in-list answer is right only if the native data has such a class.
+        never_right = self.not_in_list if self.codes and self.not_in_list not in self.codes.values() else None
+        return tuple(dict.fromkeys(self.shape.vocabulary.broadened(label) for label in labels if label != never_right))
+
+    @property
+    def offers_choices(self) -> bool:
+        return self.has_candidates or bool(self.offered_labels)
+
+    @property
+    def samples_labels(self) -> bool:
+        """Whether a prompt that offers only some of the labels still has an answer."""
+        return bool(self.not_in_list) or self.shape.has_line_per_label
+
+    @property
+    def choices_vary(self) -> bool:
+        return self.has_candidates or self.samples_labels
+
+    def label_for(self, written: str) -> str | None:
+        """The label of built rows that a native code, a spelling or a synonym stands for."""
+        label = self.shape.vocabulary.label_of(written) or self.codes.get(written)
+        if label is None and written in self.offered_labels:
+            return written
+        return label and self.shape.vocabulary.broadened(label)
+
+    def labels_in(self, answer: Any) -> list[str]:
+        if answer is None or not self.shape.labels:
+            return []
+        return [answer] if isinstance(answer, str) else [item[self.shape.label_field] for item in answer]
+
+    def code_for(self, label: str) -> str:
+        """How the native files write a label."""
+        label = self.label_for(label) or label
+        if self.offered_labels and label not in self.offered_labels:
+            label = self.offered_labels[-1]  # A submission must hold a native class, and the last is the widest.
+        return next((code for code, meant in self.codes.items() if meant == label), label)
 
 
 @functools.cache
 def all_tasks() -> tuple[Task, ...]:
     """The built-in tasks, in the order that tables show them."""
     entries = tomllib.loads(Path(__file__).with_name("promptcblue.toml").read_text(encoding="utf-8"))
-    return tuple(
-        Task(name, make_shape(**entry["answer"]), entry["metric"], tuple(entry.get("other_names", ())))
-        for name, entry in entries.items()
-    )
+    return tuple(Task.of({"name": name, **entry}) for name, entry in entries.items())
 
 
 @functools.cache
 def tasks_by_name() -> dict[str, Task]:
-    """Every task under each name that an edition gives it."""
+    """Every built-in task under each name that an edition gives it."""
     return {name: task for task in all_tasks() for name in (task.name, *task.other_names)}
+
+
+def find_task(name: str, origin: str, own_tasks: Iterable[Task] = ()) -> Task:
+    known = tasks_by_name()
+    if name not in known:
+        known = known | {task.name: task for task in own_tasks}
+    if name not in known:
+        raise InputError(f"{origin}: unknown task {name[:60]!r}. {suggest(name[:60], known)}")
+    return known[name]

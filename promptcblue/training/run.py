@@ -68,7 +68,7 @@ def train(settings: TrainSettings) -> Path:
                 base_revision=base.revision,
                 chat_format=asdict(encoder.chat),
                 longest_answers=encoded["train"].longest_answers,
-                settings={name: str(v) if isinstance(v, Path) else v for name, v in asdict(settings).items()},
+                settings=settings.as_json(),
                 data=data,
                 versions=_versions(),
                 results=results | {"processes": accelerator.num_processes},

@@ -10,7 +10,7 @@ from promptcblue.cli import main
 from promptcblue.cli.options import read_recipe
 from promptcblue.errors import InputError
 from promptcblue.runs import newest_run, read_run
-from promptcblue.settings import GenerateSettings, TrainSettings, flag_of
+from promptcblue.settings import Settings, TrainSettings, flag_of
 from tests.support import FEW_ROWS, ROOT, read_json, read_lines, row, run_python, write_rows
 
 
@@ -102,8 +102,9 @@ def test_the_shipped_recipes_are_valid():
 
 def test_the_manual_names_every_setting():
     manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
-    flags = {flag_of(field.name) for settings in (TrainSettings, GenerateSettings) for field in fields(settings)}
-    assert {flag for flag in flags if f"`{flag}`" not in manual} == set()
+    flags = {flag_of(field.name) for settings in Settings.__subclasses__() for field in fields(settings)}
+    flags -= {"--sources", "--predictions"}  # These are positional.
+    assert {flag for flag in flags if not re.search(f"`{flag}[` ]", manual)} == set()
 
 
 ANSWERS = [row("CHIP-STS", "是的", prediction="相同", sample_id="a"), row("CHIP-STS", "不是", prediction="嗯")]

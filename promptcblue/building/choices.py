@@ -1,0 +1,37 @@
+"""Which labels a prompt offers, and what the answer then is."""
+
+import random
+from typing import Any
+
+from promptcblue.tasks import Task
+
+_GOLD_OFFERED = 0.85
+"""How often a sampled list holds a gold label. The rest teach the not-in-list and nothing-found answers."""
+
+
+def every_label(task: Task) -> list[tuple[str, ...]]:
+    """All labels in their fixed order, in even groups where the task has too many for one prompt."""
+    labels = task.offered_labels
+    count = -(-len(labels) // task.group_size) if task.group_size else 1
+    return [labels[len(labels) * part // count : len(labels) * (part + 1) // count] for part in range(count)]
+
+
+def sample_labels(task: Task, answer: Any, rng: random.Random) -> tuple[str, ...]:
+    """A shuffled subset, as in the official data."""
+    labels = [label for label in task.offered_labels if label != task.not_in_list]
+    gold = set(task.labels_in(answer))
+    size = rng.randint(min(2, len(labels)) if task.not_in_list else 1, min(len(labels), task.group_size or len(labels)))
+    chosen = [label for label in labels if label in gold and rng.random() < _GOLD_OFFERED][: task.group_size]
+    others = [label for label in labels if label not in gold]
+    chosen += rng.sample(others, max(0, min(size - len(chosen), len(others))))
+    rng.shuffle(chosen)
+    return tuple(chosen or labels)
+
+
+def within(task: Task, answer: Any, choices: tuple[str, ...]) -> Any:
+    """The answer to a prompt that offers only these labels."""
+    if not task.samples_labels or answer is None:
+        return answer
+    if task.not_in_list:
+        return answer if answer in choices else task.not_in_list
+    return [item for item in answer if item[task.shape.label_field] in choices]

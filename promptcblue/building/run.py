@@ -1,0 +1,149 @@
+"""One build, from its sources to its folder."""
+
+import contextlib
+import random
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, TextIO
+
+from promptcblue import __version__
+from promptcblue.building.prompts import RowMaker
+from promptcblue.building.selection import few_shots, in_random_order
+from promptcblue.building.summary import ceiling, describe_split, leaks
+from promptcblue.errors import InputError, listing, suggest
+from promptcblue.files import check_output, move_aside, open_whole, read_json_document, sha256_of, to_json, write_whole
+from promptcblue.settings import BuildSettings
+from promptcblue.sources.cblue import read_download, read_terms
+from promptcblue.sources.discovery import discover
+from promptcblue.sources.example import SPLITS, Example, Notes, TaskData
+from promptcblue.sources.tables import read_tables
+from promptcblue.tasks import Task, tasks_by_name
+from promptcblue.templates import Template, built_in_pool
+from promptcblue.templates.own import open_task
+from promptcblue.terminal import say
+
+SUMMARY = "summary.json"
+
+
+def build(settings: BuildSettings) -> dict[str, Any]:
+    """Write the three splits and `summary.json` under `settings.out`, and return that summary.
+
+    Raises:
+        InputError: A file or setting is wrong. Nothing has been written or replaced.
+    """
+    task, pools = open_task(settings.task, settings.templates)
+    known = tasks_by_name() | ({task.name: task} if task else {})
+    if unknown := {name for caps in (settings.cap, settings.dev_cap) for name in caps} - {"", *known}:
+        raise InputError(f"A cap names the unknown task {min(unknown)!r}. {suggest(min(unknown), known)}")
+    paths = {split: settings.out / f"{split}.jsonl" for split in SPLITS}
+    for path in paths.values():
+        for source in filter(Path.exists, settings.sources):
+            check_output(path, source)
+    notes, described = Notes(), {}
+    with contextlib.ExitStack() as stack:
+        files = {split: stack.enter_context(open_whole(path)) for split, path in paths.items()}
+        for data in _read_sources(settings, task, notes):
+            if data.splits and _give_candidates(data, settings.candidates, notes):
+                described[data.task.name] = _write_task(
+                    data, pools.get(data.task) or built_in_pool(data.task), files, settings
+                )
+        if not described:
+            reasons = listing([f"{places[0]}: {reason}" for reason, places in notes.skipped.items()])
+            raise InputError(
+                f"Nothing can be built from these sources.{reasons}\nName CBLUE's files as they are downloaded "
+                "(such as CMeEE-V2_train.json), or give a table of your own with --task."
+            )
+        _keep_foreign_files(settings.out, paths.values())
+    summary = {
+        "promptcblue": __version__,
+        "settings": settings.as_json(),
+        "files": {path.name: sha256_of(path) for path in paths.values()},
+        "tasks": described,
+        **asdict(notes),
+    }
+    write_whole(settings.out / SUMMARY, [to_json(summary, indent=2)])
+    return summary
+
+
+def _read_sources(settings: BuildSettings, task: Task | None, notes: Notes) -> Iterator[TaskData]:
+    download = discover(list(settings.sources), notes)
+    tables = [source for source in settings.sources if source in download.others] if task else []
+    if tables and task in download.releases:
+        raise InputError("Build a table and CBLUE's files of the same task apart, then join the rows with `cat`.")
+    for file in download.others:
+        if file not in tables:
+            notes.skip(file, "not a file of CBLUE's splits")
+    yield from read_download(download, task, settings.seed, notes)
+    if task and tables:
+        splits = read_tables(tables, task, settings.columns, settings.split, settings.seed, notes)
+        yield TaskData(task, splits, read_terms(download.term_sheet) if task.has_candidates else [])
+
+
+def _give_candidates(data: TaskData, count: int, notes: Notes) -> bool:
+    """Retrieve candidates for the examples that have none, and say whether all now have them."""
+    if not data.task.has_candidates or all(each.candidates for examples in data.splits.values() for each in examples):
+        return True
+    training = data.splits.get("train", [])
+    if not data.terms:
+        if not any(example.answer for example in training):
+            notes.skip(data.task.name, "candidates come from the ICD sheet or a training split, and neither is given")
+            return False
+        notes.remark(data.task.name, "no ICD sheet is given, so candidates come from the training answers alone")
+    from promptcblue.building.retrieval import Retriever  # scikit-learn takes a second to import.
+
+    retriever = Retriever(data.terms, training)
+    for split, examples in data.splits.items():
+        found = retriever.retrieve([example.text for example in examples], count, is_training=split == "train")
+        data.splits[split] = [
+            replace(each, candidates=each.candidates or new) for each, new in zip(examples, found, strict=True)
+        ]
+    return True
+
+
+def _write_task(
+    data: TaskData, pool: list[Template], files: dict[str, TextIO], settings: BuildSettings
+) -> dict[str, Any]:
+    described: dict[str, Any] = {"splits": {}, "also_in_train": leaks(data)}
+    measured = "dev" if "dev" in data.splits else "train"
+    for split, examples in data.splits.items():
+        if rows := _make_rows(data.task, split, examples, pool, settings):
+            files[split].writelines(map(to_json, rows))
+            described["splits"][split] = describe_split(data.task, rows)
+            if split == measured:
+                described["ceiling"] = ceiling(data.task, split, rows)
+    return described
+
+
+def _make_rows(
+    task: Task, split: str, examples: list[Example], pool: list[Template], settings: BuildSettings
+) -> list[dict[str, Any]]:
+    rng = random.Random(f"{settings.seed}/{task.name}/{split}/selection")
+    caps = {"train": settings.cap, "dev": settings.dev_cap}.get(split, {})
+    cap = next((caps[name] for name in (task.name, *task.other_names, "") if name in caps), None)
+    if split == "train" and settings.shots:
+        examples = few_shots(task, examples, settings.shots, rng)
+    elif cap is not None:
+        examples = in_random_order(examples, rng)
+    maker, rows = RowMaker(task, split, pool, settings), list[dict[str, Any]]()
+    for example in examples:
+        made = maker.rows(example)
+        if cap is not None and len(rows) + len(made) > cap and (rows or not cap):  # The rows of a text stay together.
+            break
+        rows += made
+    return rows
+
+
+def _keep_foreign_files(out: Path, paths: Iterable[Path]) -> None:
+    """Move aside any file in the way that is not as an earlier build left it."""
+    earlier: Any = None
+    with contextlib.suppress(InputError, KeyError, TypeError):
+        earlier = read_json_document(out / SUMMARY)["files"]
+    for path in (*paths, out / SUMMARY):
+        is_ours = (
+            isinstance(earlier, dict)
+            and path.exists()
+            and (path.name == SUMMARY or earlier.get(path.name) == sha256_of(path))
+        )
+        if path.exists() and not is_ours:
+            say(f"{path} was not written by a build, or was edited since. Moved it to {move_aside(path)}.")

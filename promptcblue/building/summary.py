@@ -1,0 +1,48 @@
+"""What a build made: rows, labels, lengths, the ceiling of its text answers, and texts that leak between splits."""
+
+import statistics
+from collections import Counter
+from typing import Any
+
+from promptcblue.rows import Row
+from promptcblue.scoring import score_rows
+from promptcblue.sources.example import TaskData
+from promptcblue.tasks import Task
+
+_CEILING_ROWS = 6000
+"""Without a dev split, the ceiling is measured on this many training rows."""
+
+
+def describe_split(task: Task, rows: list[dict[str, Any]]) -> dict[str, Any]:
+    return {
+        "rows": len(rows),
+        "labels": dict(Counter(label for row in rows for label in task.labels_in(row.get("gold"))).most_common()),
+        "prompt_characters": _lengths([len(row["input"]) for row in rows]),
+        "target_characters": _lengths([len(row["target"]) for row in rows]),
+    }
+
+
+def _lengths(lengths: list[int]) -> dict[str, int]:
+    return {"median": statistics.median_low(lengths), "longest": max(lengths)}
+
+
+def ceiling(task: Task, split: str, rows: list[dict[str, Any]]) -> dict[str, Any]:
+    """The score of the targets themselves against `gold`: the most that a model's text can earn."""
+    rows = rows[:_CEILING_ROWS] if split == "train" else rows
+    answered = [Row(row | {"prediction": row["target"]}, task, row["source_id"]) for row in rows]
+    described = {"split": split, "score": round(score_rows(answered).score, 2)}
+    if task.has_candidates:
+        found = [item["entity"] in (row["answer_choices"] or ()) for row in rows for item in row["gold"]]
+        described["retrieval_recall"] = round(100 * statistics.fmean(found or [0]), 2)
+    return described
+
+
+def leaks(data: TaskData) -> dict[str, list[str]]:
+    """For dev and test, the sources whose text is also in the training split."""
+    seen = {tuple(example.slots.values()) for example in data.splits.get("train", ())}
+    found = {
+        split: list(dict.fromkeys(each.source_id for each in examples if tuple(each.slots.values()) in seen))
+        for split, examples in data.splits.items()
+        if split != "train" and seen
+    }
+    return {split: sources for split, sources in found.items() if sources}

@@ -1,0 +1,37 @@
+import argparse
+from pathlib import Path
+
+from promptcblue.building.choices import every_label
+from promptcblue.report.table import make_table, print_table
+from promptcblue.tasks import Task, all_tasks
+from promptcblue.templates import Template, built_in_pool, split_reserved
+from promptcblue.templates.own import open_task
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("task", nargs="?", help="a task's name or TOML file, to preview its templates")
+    parser.add_argument("--templates", type=Path, metavar="PATH", help="your own pools, which are checked")
+    parser.add_argument("--text", default="{text}", help="a text to show in the preview")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    task, pools = open_task(arguments.task, arguments.templates)
+    if task:
+        _preview(task, pools.get(task) or built_in_pool(task), arguments.text)
+        return
+    table = make_table(["Task", "Slots", "Pool"], "Templates", "Reserved on request")
+    for each in all_tasks():
+        pool = pools.get(each) or built_in_pool(each)
+        slots = " ".join(sorted({f"{{{slot}}}" for template in pool for slot in template.slots}))
+        counts = len(pool), len(split_reserved(pool)[1])
+        table.add_row(each.name, slots, "yours" if each in pools else "built-in", *map(str, counts))
+    print_table(table, ["Preview a pool with: promptcblue templates TASK"])
+
+
+def _preview(task: Task, pool: list[Template], text: str) -> None:
+    values = {slot: f"{{{slot}}}" for slot in task.inputs}
+    values |= {"text": text, "choices": "，".join(every_label(task)[0]) or "{choices}"}
+    reserved = split_reserved(pool)[1]
+    for template in pool:
+        marks = ["reserved on request"] * (template in reserved) + ["instruction first"] * template.shares_prefix(task)
+        print(f"── {', '.join([f'{task.name} {template.name}', *marks])}\n{template.fill(values)}\n")

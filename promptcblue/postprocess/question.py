@@ -1,0 +1,13 @@
+"""The side of a row that a parser may consult."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Question:
+    """What a row tells the parser. Any part may be absent."""
+
+    prompt: str = ""
+    choices: tuple[str, ...] = ()
+    gold_text: str = ""
+    """Consulted only for which edition's spelling of a label the row uses."""

@@ -1,0 +1,33 @@
+"""A build's summary for the terminal."""
+
+from pathlib import Path
+from typing import Any
+
+from promptcblue.report.table import make_table, print_table
+
+_SPLITS = ("train", "dev", "test")
+
+
+def print_summary(summary: dict[str, Any], out: Path) -> None:
+    table = make_table(["Task"], "Train", "Dev", "Test", "Labels", "Longest prompt", "Ceiling")
+    notes = ["The ceiling is the score of the targets themselves against `gold`, on dev or else on train."]
+    for name, task in summary["tasks"].items():
+        splits = task["splits"]
+        labels = {label for split in splits.values() for label in split["labels"]}
+        longest = max((split["prompt_characters"]["longest"] for split in splits.values()), default=0)
+        rows = [f"{splits[split]['rows']:,}" if split in splits else "" for split in _SPLITS]
+        ceiling = task.get("ceiling", {})
+        table.add_row(name, *rows, str(len(labels) or ""), f"{longest:,}", f"{ceiling['score']:.2f}" if ceiling else "")
+        if "retrieval_recall" in ceiling:
+            notes.append(f"{name}: the candidates hold {ceiling['retrieval_recall']:.2f}% of the gold terms.")
+        for split, sources in task["also_in_train"].items():
+            notes.append(f"{name}: the text of {_some(sources)} in {split} is also in train.")
+    for heading, found in (("Skipped", summary["skipped"]), ("Note on", summary["remarks"])):
+        notes += [f"{heading} {_some(places)}: {reason}." for reason, places in list(found.items())[:20]]
+    print_table(
+        table, [*notes, f"Wrote {out}. {out / 'summary.json'} has the label counts, the lengths and every place."]
+    )
+
+
+def _some(places: list[str]) -> str:
+    return places[0] + (f" and {len(places) - 1:,} more" if len(places) > 1 else "")

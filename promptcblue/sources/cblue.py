@@ -1,0 +1,130 @@
+"""Reading a CBLUE download, one task at a time."""
+
+import random
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from promptcblue.errors import InputError
+from promptcblue.files import Readable, read_json_document, read_json_objects
+from promptcblue.sources import dialogues, texts
+from promptcblue.sources.discovery import Download, Release
+from promptcblue.sources.example import SPLITS, Example, Notes, TaskData
+from promptcblue.sources.native_format import NativeFormat, Record, RecordError
+from promptcblue.sources.passages import pair_with_passages, read_by_id
+from promptcblue.sources.sheets import read_workbook
+from promptcblue.tasks import Task, all_tasks
+
+FORMATS: dict[str, type[NativeFormat]] = {
+    "CMeEE-V2": texts.Spans,
+    "CMeIE-V2": texts.Relations,
+    "CHIP-CDN": texts.Diagnoses,
+    "CHIP-CDEE": texts.Findings,
+    "CMedCausal": texts.Causes,
+    "Text2DT": texts.Trees,
+    **dict.fromkeys(("CHIP-CTC", "CHIP-STS", "KUAKE-QIC", "KUAKE-QQR", "KUAKE-QTR"), texts.Labelled),
+    "CHIP-MDCFNPC": dialogues.FindingStates,
+    "MedDG": dialogues.Replies,
+    "IMCS-V2-NER": dialogues.Mentions,
+    "IMCS-V2-DAC": dialogues.Acts,
+    "IMCS-V2-SR": dialogues.SymptomStates,
+    "IMCS-V2-MRG": dialogues.Reports,
+}
+"""Every task but KUAKE-IR, whose examples come from three files together."""
+
+
+def read_download(download: Download, only: Task | None, seed: int, notes: Notes) -> Iterator[TaskData]:
+    for task in all_tasks():
+        if task not in download.releases or only not in (None, task):
+            continue
+        releases = download.releases[task]
+        is_v2 = max(releases)
+        if len(releases) > 1:  # The releases have the same texts, so together they would contradict each other.
+            for file in releases[False].splits.values():
+                notes.skip(file, "the V2 release of the same texts is used; name this one alone to build it")
+        if task.name in FORMATS:
+            splits = _read_release(task, releases[is_v2], is_v2, notes)
+        else:
+            splits = _read_retrieval(releases[is_v2], download.corpus, seed, notes)
+        yield TaskData(task, splits, read_terms(download.term_sheet) if task.has_candidates else [])
+
+
+def read_terms(sheet: Readable | None) -> list[str]:
+    """The terms of the ICD sheet, whose rows are a code and a term."""
+    rows = (row for _, rows in read_workbook(sheet) for row in rows) if sheet else ()
+    return [term for row in rows if row and (term := texts.clean_term(row[-1]))]
+
+
+def _read_release(task: Task, release: Release, is_v2: bool, notes: Notes) -> dict[str, list[Example]]:
+    layout = FORMATS[task.name](task, inclusive_ends=not is_v2)
+    splits = {}
+    for split in filter(release.splits.__contains__, SPLITS):
+        file = release.splits[split]
+        records = _read_records(file)
+        # A test file gives no clue to its span convention, so it keeps that of the labelled files before it.
+        if isinstance(layout, texts.Spans) and (ends := layout.has_inclusive_ends(records)) is not None:
+            layout = replace(layout, inclusive_ends=ends)
+        splits[split] = _read_split(layout, file, records, split, notes)
+    return splits
+
+
+def _read_records(file: Readable) -> list[Record]:
+    if file.name.upper().startswith(("IMCS", "MEDDG")):
+        document = read_json_document(file)
+        if isinstance(document, dict):
+            return [{"id": key, **value} for key, value in document.items() if isinstance(value, dict)]
+        return [{"turns": each} if isinstance(each, list) else each for each in document]
+    return [record for _, record in read_json_objects(file)]
+
+
+def _read_split(layout: NativeFormat, file: Readable, records: list[Record], split: str, notes: Notes) -> list[Example]:
+    examples, reason = [], "it holds no records"
+    for number, record in enumerate(records, start=1):
+        try:
+            # Labels in a test file are placeholders, or of unknown origin.
+            found = _checked(list(layout.read(record, labelled=split != "test")), layout.task)
+            question = layout.question_of(record) if split != "train" else None
+        except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
+            reason = _explain(error, layout.task)
+            notes.skip(f"{file}, record {number}", reason)
+            continue
+        place: dict[str, Any] = {"file": file.name, "record": number, "records": len(records), "examples": len(found)}
+        if isinstance(layout, texts.Spans):
+            place["inclusive_ends"] = layout.inclusive_ends
+        for example in found:
+            example.source_id = f"{file.name}#{number}"
+            if question:
+                example.native = place | {"fields": question} if example is found[0] else place
+        examples += found
+    if not examples:
+        raise InputError(f"{file}: nothing in this file can be built, as {reason}. Compare it with CBLUE's download.")
+    return examples
+
+
+def _checked(examples: list[Example], task: Task) -> list[Example]:
+    for example in examples:
+        if not isinstance(example.text, str) or not (example.answer is None or task.shape.accepts(example.answer)):
+            raise TypeError
+        if example.answer == "":
+            raise RecordError("a record's answer is empty")
+    return examples
+
+
+def _explain(error: Exception, task: Task) -> str:
+    if isinstance(error, RecordError):
+        return str(error)
+    return f"a record lacks {error}" if isinstance(error, KeyError) else f"a record is not in {task.name}'s layout"
+
+
+def _read_retrieval(release: Release, corpus: Readable | None, seed: int, notes: Notes) -> dict[str, list[Example]]:
+    passages = read_by_id(corpus) if corpus else {}
+    splits = {}
+    for split, file in (release.queries | release.splits).items():
+        if split == "test":
+            notes.skip(file, "KUAKE-IR's test split is a search of the whole corpus, and has no pairs to ask about")
+        elif not (passages and split in release.queries and split in release.splits):
+            notes.skip(file, f"KUAKE-IR needs corpus.tsv, KUAKE-IR_{split}.tsv and KUAKE-IR_{split}_query.txt together")
+        else:
+            rng = random.Random(f"{seed}/negatives/{split}")
+            splits[split] = list(pair_with_passages(read_by_id(release.queries[split]), file, passages, rng, notes))
+    return splits

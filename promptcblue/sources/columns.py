@@ -1,0 +1,147 @@
+"""Finding a table's header, and giving its columns their standard names."""
+
+import contextlib
+import itertools
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from promptcblue.errors import InputError, suggest
+from promptcblue.files import read_json_objects, read_text
+from promptcblue.sources.example import Notes
+from promptcblue.sources.sheets import WORKBOOKS, cell_text, delimited_rows, read_workbook
+from promptcblue.tasks import Task
+
+_USUAL_NAMES = {
+    "text": "text text1 query query1 sentence 文本 文本1 句子 句子1 原文 内容 问题 问题1 对话",
+    "text2": "text2 query2 title passage 文本2 句子2 问题2 标题",
+    "answer": "answer label target entities 答案 标签 标注 类别",
+    "document": "document dialogue_id source_id patient_id 文档 病历号 患者编号 对话编号",
+    "split": "split 划分",
+    "findings": "findings 临床发现",
+    "candidates": "candidates 候选",
+    "entity": "entity mention 实体",
+    "type": "type 类型 实体类型",
+    "attr": "attr 状态 阴阳性",
+    "subject": "subject 头实体",
+    "predicate": "predicate relation 关系",
+    "object": "object 尾实体",
+}
+_HEADER_WITHIN = 30
+
+Cells = Iterable[tuple[int, list[str]]]
+
+
+@dataclass(frozen=True)
+class TableRow:
+    origin: str
+    number: str
+    """Names the row within its file."""
+    cells: dict[str, Any]
+    """By standard name. Every column of the table is present."""
+
+
+class Columns:
+    """The columns that a task can use, and what a table may call them."""
+
+    def __init__(self, task: Task, mapping: dict[str, str]) -> None:
+        fields = [*task.inputs, "answer", "document", "split", *task.shape.columns]
+        fields += ["candidates"] if task.has_candidates else []
+        if unknown := mapping.keys() - set(fields):
+            raise InputError(f"--columns: {task.name} has no field {min(unknown)}. {suggest(min(unknown), fields)}")
+        self._needed = list(dict.fromkeys(["text", *({"text2"} & {*task.inputs}), *mapping]))
+        self._mapping = mapping
+        usual = {
+            name: field for field in fields if field not in mapping for name in _USUAL_NAMES.get(field, field).split()
+        }
+        self._field_of = {_fold(name): field for name, field in (usual | {v: k for k, v in mapping.items()}).items()}
+
+    def read(self, path: Path, notes: Notes) -> Iterator[TableRow]:
+        """The rows below the header, on every sheet that has one."""
+        if path.suffix.lower() in WORKBOOKS:
+            sheets = dict(read_workbook(path))
+            usable = [name for name, rows in sheets.items() if self._find_header(enumerate(rows))]
+            for name in sheets:
+                if name in usable or (not usable and sheets[name]):
+                    yield from self._below_header(
+                        enumerate(sheets[name], start=1), f"{path}[{name}]", f"{name}:", notes
+                    )
+                elif sheets[name]:
+                    notes.skip(f"{path}[{name}]", "this sheet has no text column")
+        elif path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
+            yield from self._objects(path, notes)
+        else:
+            yield from self._delimited(path, notes)
+
+    def _delimited(self, path: Path, notes: Notes) -> Iterator[TableRow]:
+        text = read_text(path)
+        delimiters = "\t,;|，" if path.suffix.lower() != ".csv" else ",\t;|，"
+        headers = {mark: self._find_header(delimited_rows(text, mark, str(path))) for mark in delimiters}
+        best = max(headers, key=lambda mark: len(set(headers[mark]) - {None}))
+        if not headers[best] and path.suffix.lower() == ".txt" and "\t" not in text and not self._mapping:
+            lines = enumerate(text.splitlines(), start=1)
+            yield from (TableRow(f"{path}:{n}", str(n), {"text": line.strip()}) for n, line in lines if line.strip())
+        else:
+            yield from self._below_header(delimited_rows(text, best, str(path)), str(path), "", notes)
+
+    def _objects(self, path: Path, notes: Notes) -> Iterator[TableRow]:
+        objects = list(read_json_objects(path))
+        names = list(dict.fromkeys(name for _, fields in objects for name in fields))
+        header = self._checked_header(names, str(path), notes)
+        for number, (line, fields) in enumerate(objects, start=1):
+            values = ("" if (value := fields.get(name)) is None else value for name in names)
+            cells = [value if isinstance(value, list | dict) else cell_text(value) for value in values]
+            yield TableRow(f"{path}:{line}", str(number), _named(header, cells))
+
+    def _find_header(self, rows: Cells) -> list[str | None]:
+        with contextlib.suppress(InputError):  # A wrong delimiter can make quotes look broken.
+            for _, cells in itertools.islice(rows, _HEADER_WITHIN):
+                if "text" in (fields := self._fields(cells)):
+                    return fields
+        return []
+
+    def _below_header(self, rows: Cells, where: str, prefix: str, notes: Notes) -> Iterator[TableRow]:
+        filled = ((line, cells) for line, cells in rows if any(cells))
+        above = []
+        for _, names in itertools.islice(filled, _HEADER_WITHIN):
+            above.append(names)
+            if "text" in self._fields(names):
+                break
+        else:
+            names = max(above, key=lambda cells: sum(map(bool, cells)), default=[])
+        header = self._checked_header(names, where, notes)
+        for line, cells in filled:
+            if any(cells[len(header) :]):
+                raise InputError(
+                    f"{where}:{line}: this row has more cells than the header. Quote a cell that holds the separator."
+                )
+            if cells != names:  # Tables pasted together repeat their header.
+                yield TableRow(f"{where}:{line}", f"{prefix}{line}", _named(header, cells))
+
+    def _checked_header(self, names: list[str], where: str, notes: Notes) -> list[str | None]:
+        fields = self._fields(names)
+        found = ", ".join(name[:30] for name in names if name) or "none"
+        for field in self._needed:
+            if field not in fields:
+                raise InputError(
+                    f"{where}: no column {self._mapping.get(field, field)!r}; the columns seem to be: {found}. "
+                    f"Add a header row, or say which it is with --columns {field}=NAME."
+                )
+        if twice := next((field for field in fields if field and fields.count(field) > 1), None):
+            raise InputError(f"{where}: two columns could be {twice!r}, among: {found}. Use --columns {twice}=NAME.")
+        if unused := [name for name, field in zip(names, fields, strict=True) if name and not field]:
+            notes.remark(where, f"columns not used: {', '.join(unused)} (--columns FIELD=NAME takes one in)")
+        return fields
+
+    def _fields(self, names: list[str]) -> list[str | None]:
+        return [self._field_of.get(_fold(name)) for name in names]
+
+
+def _named(header: list[str | None], cells: list[Any]) -> dict[str, Any]:
+    return {field: cell for field, cell in itertools.zip_longest(header, cells[: len(header)], fillvalue="") if field}
+
+
+def _fold(name: str) -> str:
+    return "".join(unicodedata.normalize("NFKC", name).casefold().strip("\ufeff*: ").split())

@@ -1,0 +1,113 @@
+"""Finding the files of a CBLUE download, in folders and in zips, which are read in place and never unpacked."""
+
+import io
+import re
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from promptcblue.errors import InputError
+from promptcblue.files import Readable, read_bytes
+from promptcblue.sources.example import SPLITS, Notes
+from promptcblue.tasks import Task, all_tasks
+
+_LARGEST_ZIP = 4 * 2**30
+_DEEPEST_ZIP = 2  # The download is a zip of one zip per task.
+_DATA_FILE = re.compile(r"(.+)_(train|dev|test)(?:([._]query)\.txt|\.jsonl?|\.tsv)", re.IGNORECASE)
+
+
+@dataclass
+class Release:
+    """One release of one task."""
+
+    splits: dict[str, Readable] = field(default_factory=dict)
+    queries: dict[str, Readable] = field(default_factory=dict)
+
+
+@dataclass
+class Download:
+    releases: dict[Task, dict[bool, Release]] = field(default_factory=dict)
+    """By task, then by whether it is the V2 release."""
+    term_sheet: Readable | None = None
+    corpus: Readable | None = None
+    others: list[Readable] = field(default_factory=list)
+
+
+def discover(sources: list[Path], notes: Notes) -> Download:
+    download = Download()
+    for source in sources:
+        if not source.exists():
+            raise InputError(f"{source}: no such file or folder. Check the path.")
+        for file in _walk(source, depth=0):
+            if not _take_companion(download, file) and not _take_split(download, file, notes):
+                download.others.append(file)
+    for source in filter(Path.is_file, sources):  # One file alone still finds its ICD sheet or corpus.
+        if _tasks_of(source):
+            for sibling in sorted(source.parent.iterdir()):
+                _take_companion(download, sibling)
+    return download
+
+
+def _walk(entry: Readable, depth: int) -> Iterator[Readable]:
+    if entry.is_dir():
+        children: list[Readable] = list(entry.iterdir())
+        for child in sorted(children, key=lambda child: child.name):
+            if not child.name.startswith((".", "__MACOSX", "~$")):
+                yield from _walk(child, depth)
+    elif entry.name.lower().endswith(".zip") and depth < _DEEPEST_ZIP:
+        yield from _walk(_open_zip(entry), depth + 1)
+    else:
+        yield entry
+
+
+def _open_zip(file: Readable) -> zipfile.Path:
+    try:
+        archive = zipfile.ZipFile(file if isinstance(file, Path) else io.BytesIO(read_bytes(file)))
+    except zipfile.BadZipFile as error:
+        raise InputError(f"{file}: this zip is damaged or cut short. Download it again.") from error
+    if sum(member.file_size for member in archive.infolist()) > _LARGEST_ZIP:
+        raise InputError(f"{file}: this zip expands to more than 4 GiB. Unpack what you need, and name that folder.")
+    archive.filename = str(file)
+    return zipfile.Path(archive)
+
+
+def _take_companion(download: Download, file: Readable) -> bool:
+    if "ICD" in file.name.upper() and file.name.lower().endswith(".xlsx") and not file.name.startswith((".", "~$")):
+        download.term_sheet = download.term_sheet or file
+    elif file.name == "corpus.tsv":
+        download.corpus = download.corpus or file
+    else:
+        return False
+    return True
+
+
+def _take_split(download: Download, file: Readable, notes: Notes) -> bool:
+    tasks, name = _tasks_of(file), _DATA_FILE.fullmatch(file.name)
+    if not tasks or not name:
+        return False
+    split = next(split for split in SPLITS if split == name[2].lower())
+    for task in tasks:
+        release = download.releases.setdefault(task, {}).setdefault("-V2" in name[1].upper(), Release())
+        earlier = (release.queries if name[3] else release.splits).setdefault(split, file)
+        if str(earlier) != str(file):
+            if read_bytes(earlier) != read_bytes(file):
+                raise InputError(f"{earlier} and {file} are different {split} files of {task.name}. Name only one.")
+            notes.skip(file, "a copy of another file")
+    return True
+
+
+def _tasks_of(file: Readable) -> list[Task]:
+    name = _DATA_FILE.fullmatch(file.name)
+    stem = _plain(name[1]) if name else ""
+    if stem != "IMCS":
+        # IMCS-V2-NER_test.json and its like are blank submissions, without any text.
+        return [task for task in all_tasks() if _plain(task.name) == stem and not stem.startswith("IMCS")]
+    # The four IMCS tasks share their files, and the download has a copy in each task's folder.
+    sharing = [task for task in all_tasks() if task.name.startswith("IMCS")]
+    folder = _plain(Path(str(file)).absolute().parent.name.removesuffix(".zip"))
+    return [task for task in sharing if _plain(task.name) == folder] or sharing
+
+
+def _plain(name: str) -> str:
+    return name.upper().replace("-V2", "")

@@ -1,0 +1,52 @@
+"""One thing to ask, before it has any wording."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from promptcblue.tasks import Task
+
+SPLITS = ("train", "dev", "test")
+
+
+@dataclass(slots=True)
+class Example:
+    text: str
+    """The source text, which offsets refer to."""
+    answer: Any = None
+    """The structured answer, or None when there is no label."""
+    inputs: dict[str, str] = field(default_factory=dict)
+    """Slots other than `text`, and `text` too where more is shown, as for a turn in its dialogue."""
+    source_id: str = ""
+    """The document or dialogue. A split never divides it."""
+    turn: int | None = None
+    candidates: tuple[str, ...] = ()
+    native: dict[str, Any] | None = None
+    """What a native submission needs to put the answer back."""
+
+    @property
+    def slots(self) -> dict[str, str]:
+        return {"text": self.text} | self.inputs
+
+
+@dataclass
+class TaskData:
+    """All that the sources hold for one task."""
+
+    task: Task
+    splits: dict[str, list[Example]] = field(default_factory=dict)
+    terms: list[str] = field(default_factory=list)
+    """Standard terms from which candidates are retrieved."""
+
+
+@dataclass
+class Notes:
+    """What a build left out or noticed, for its summary: each reason with its places."""
+
+    skipped: dict[str, list[str]] = field(default_factory=dict)
+    remarks: dict[str, list[str]] = field(default_factory=dict)
+
+    def skip(self, place: object, reason: str) -> None:
+        self.skipped.setdefault(reason, []).append(str(place))
+
+    def remark(self, place: object, what: str) -> None:
+        self.remarks.setdefault(what, []).append(str(place))

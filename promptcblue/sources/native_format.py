@@ -1,0 +1,65 @@
+"""What a native layout provides: reading a record as examples, and writing answers back into it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from promptcblue.sources.example import Example
+from promptcblue.tasks import Task
+
+Record = dict[str, Any]
+
+
+class RecordError(ValueError):
+    """A native record cannot be used. The message is the reason, and the rest of the file is still read."""
+
+
+@dataclass(frozen=True)
+class NativeFormat(ABC):
+    task: Task
+    inclusive_ends: bool = False
+
+    answer_keys: ClassVar[tuple[str, ...]] = ()
+    """The record's fields that hold its label."""
+    one_per_line: ClassVar[bool] = False
+    underivable: ClassVar[str] = ""
+    """Why answers to prompts cannot give this task's native submission, if they cannot."""
+
+    @abstractmethod
+    def read(self, record: Record, labelled: bool) -> Iterator[Example]: ...
+
+    def question_of(self, record: Record) -> Record:
+        """As much of a record as `write` needs."""
+        return {key: value for key, value in record.items() if key not in self.answer_keys}
+
+    def write(self, question: Record, answers: dict[int | None, Any]) -> Any:
+        """The record of a submission, from the answer to each turn (None where a record has no turns)."""
+        return question | {self.answer_keys[0]: self._native_answer(question, answers[None])}
+
+    def _native_answer(self, question: Record, answer: Any) -> Any:
+        return answer
+
+    def label(self, code: Any) -> str:
+        if (label := self.task.label_for(str(code))) is None:
+            raise RecordError(f"{code!r} is not a label of {self.task.name}")
+        return label
+
+
+def occurrences(mention: str, text: str) -> Iterator[tuple[int, int]]:
+    """Each place of a mention, with an exclusive end."""
+    start = text.find(mention) if mention else -1
+    while start >= 0:
+        yield start, start + len(mention)
+        start = text.find(mention, start + len(mention))
+
+
+def locate(items: list[Record], text: str) -> list[Record]:
+    """Typed mentions with offsets: every occurrence, except those inside a longer mention of the same type."""
+    spans = {(*span, item["type"]) for item in items for span in occurrences(item["entity"], text)}
+    located, reach = [], dict.fromkeys((kind for *_, kind in spans), 0)
+    for start, end, kind in sorted(spans, key=lambda span: (span[0], -span[1], span[2])):
+        if end > reach[kind]:
+            located.append({"entity": text[start:end], "type": kind, "start_idx": start, "end_idx": end})
+            reach[kind] = end
+    return located

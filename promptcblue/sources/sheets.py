@@ -1,0 +1,52 @@
+"""The cells of workbooks and of delimited text files, as strings."""
+
+import csv
+import io
+from collections.abc import Iterator
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook
+
+from promptcblue.errors import InputError
+from promptcblue.files import Readable, read_bytes
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+
+
+def read_workbook(file: Readable) -> Iterator[tuple[str, list[list[str]]]]:
+    """Each sheet's name and rows, from its first row on, so that row numbers are those that the user sees."""
+    try:
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(file)))
+        for name in workbook.sheet_names:
+            has_merges = not file.name.lower().endswith(".ods")
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=has_merges)
+            rows = [[cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
+            # A cell that is merged down several rows belongs to each of them.
+            for (top, column), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
+                for row in rows[top + 1 : bottom + 1]:
+                    row[column : column + 1] = rows[top][column : column + 1]
+            yield name, rows
+    except CalamineError as error:
+        raise InputError(
+            f"{file}: this is not a readable workbook ({error}). Save it again as .xlsx or CSV."
+        ) from error
+
+
+def cell_text(cell: Any) -> str:
+    """A workbook stores the label 1 as the number 1.0."""
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
+
+
+def delimited_rows(text: str, delimiter: str, origin: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row with its first line."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, [cell.strip() for cell in cells]
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f'{origin}:{line}: this row cannot be split into cells ({error}). A cell that starts with " must end '
+            'with one, and a " inside it is written twice.'
+        ) from error

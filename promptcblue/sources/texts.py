@@ -1,0 +1,173 @@
+"""The native layouts in which a record is one text or one pair of texts."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from promptcblue.sources.example import Example
+from promptcblue.sources.native_format import NativeFormat, Record, RecordError, locate, occurrences
+
+
+class _OneText(NativeFormat):
+    def read(self, record: Record, labelled: bool) -> Iterator[Example]:
+        yield Example(record["text"], self._answer(record[self.answer_keys[0]], record["text"]) if labelled else None)
+
+    def _answer(self, native: Any, text: str) -> Any:
+        return native
+
+
+class Labelled(NativeFormat):
+    answer_keys = ("label",)
+    _TEXT_KEYS = ("text", "text1", "query", "query1", "text2", "query2", "title")
+
+    def read(self, record: Record, labelled: bool) -> Iterator[Example]:
+        texts = [record[key] for key in self._TEXT_KEYS if key in record]
+        if len(texts) != len(self.task.inputs):
+            raise RecordError(f"a record has {len(texts)} of the {len(self.task.inputs)} texts that its task needs")
+        inputs = {slot: text.strip() for slot, text in zip(self.task.inputs, texts, strict=True)}
+        yield Example(inputs.pop("text"), self.label(record["label"]) if labelled else None, inputs)
+
+    def _native_answer(self, question: Record, answer: str) -> str:
+        return self.task.code_for(self.task.shape.scored(answer))
+
+
+class Spans(_OneText):
+    answer_keys = ("entities",)
+
+    @staticmethod
+    def has_inclusive_ends(records: list[Record]) -> bool | None:
+        """Copies of one release circulate both ways, so only labelled spans can tell."""
+        lengths = [
+            span["end_idx"] - span["start_idx"] - len(span["entity"])
+            for record in records[:200]
+            for span in record.get("entities") or ()
+            if span.keys() >= {"start_idx", "end_idx", "entity"}
+        ]
+        return lengths.count(-1) > lengths.count(0) if lengths else None
+
+    def _answer(self, native: list[Record], text: str) -> list[Record]:
+        items = []
+        for span in native:
+            start, end = span["start_idx"], span["end_idx"] + self.inclusive_ends
+            if text[start:end] != span.get("entity", text[start:end]):
+                raise RecordError("an entity's offsets do not match its text")
+            items.append(
+                {"entity": text[start:end], "type": self.label(span["type"]), "start_idx": start, "end_idx": end}
+            )
+        return items
+
+    def _native_answer(self, question: Record, answer: list[Record]) -> list[Record]:
+        return [
+            item | {"type": self.task.code_for(item["type"]), "end_idx": item["end_idx"] - self.inclusive_ends}
+            for item in locate(answer, question["text"])
+        ]
+
+
+class Relations(_OneText):
+    answer_keys = ("spo_list",)
+    one_per_line = True
+
+    def _answer(self, native: list[Record], text: str) -> list[Record]:
+        # The text of an answer cannot keep white space around a value, and the official gold has none.
+        found = ((self.label(t["predicate"]), t["subject"].strip(), t["object"]["@value"].strip()) for t in native)
+        return [dict(zip(("predicate", "subject", "object"), triple, strict=True)) for triple in dict.fromkeys(found)]
+
+    def _native_answer(self, question: Record, answer: list[Record]) -> list[Record]:
+        listed = {repr(triple): triple for triple in answer if triple["predicate"] in self.task.shape.labels}
+        return [triple | {"object": {"@value": triple["object"]}} for triple in listed.values()]
+
+
+class Diagnoses(_OneText):
+    answer_keys = ("normalized_result",)
+
+    def read(self, record: Record, labelled: bool) -> Iterator[Example]:
+        for example in super().read(record, labelled):
+            yield Example(example.text.replace('"', ""), example.answer)
+
+    def _answer(self, native: str, text: str) -> list[Record]:
+        terms = dict.fromkeys(map(clean_term, native.split("##")))
+        return [{"entity": term, "type": "normalization"} for term in terms if term]
+
+    def _native_answer(self, question: Record, answer: list[Record]) -> str:
+        return "##".join(item["entity"] for item in answer)
+
+
+def clean_term(term: str) -> str:
+    """A standard term without stray quotes. The placeholder `O` is no term."""
+    term = term.replace('"', "").strip()
+    return "" if term == "O" else term
+
+
+class Findings(_OneText):
+    answer_keys = ("event",)
+    _FIELDS: ClassVar = {
+        "core_name": "主体词",
+        "tendency": "发生状态",
+        "character": "描述词",
+        "anatomy_list": "解剖部位",
+    }
+
+    def _answer(self, native: list[Record], text: str) -> list[Record]:
+        return [{ours: _stripped(event[theirs]) for theirs, ours in self._FIELDS.items()} for event in native]
+
+    def _native_answer(self, question: Record, answer: list[Record]) -> list[Record]:
+        return [{theirs: event[ours] for theirs, ours in self._FIELDS.items()} for event in answer]
+
+
+def _stripped(value: str | list[str]) -> str | list[str]:
+    return value.strip() if isinstance(value, str) else [part.strip() for part in value if part.strip()]
+
+
+class Trees(_OneText):
+    answer_keys = ("tree",)
+
+
+class Causes(_OneText):
+    answer_keys = ("relation_of_mention",)
+
+    def _answer(self, native: list[Record], text: str) -> list[Record]:
+        return [self._triple(relation) for relation in native]
+
+    def _triple(self, relation: Record) -> Record:
+        head, tail = relation["head"], relation["tail"]
+        is_nested = "relation" in tail
+        return {
+            "predicate": self.label(relation["relation"]),
+            "subject": head["mention"],
+            "object": self._triple(tail) if is_nested else tail["mention"],
+            "subject_idx": [head["start_idx"], head["end_idx"]],
+            **({} if is_nested else {"object_idx": [tail["start_idx"], tail["end_idx"]]}),
+        }
+
+    def _native_answer(self, question: Record, answer: list[Record]) -> list[Record]:
+        relations = (
+            self._relation(triple, question["text"])
+            for triple in answer
+            if triple["predicate"] in self.task.shape.labels
+        )
+        return [
+            relation
+            | {"tail": {"type": "relation" if "relation" in relation["tail"] else "mention"} | relation["tail"]}
+            for relation in relations
+            if relation
+        ]
+
+    def _relation(self, triple: Record, text: str) -> Record | None:
+        """A triple with the occurrences of its parts that lie closest together, or None if the text lacks one."""
+        if isinstance(triple["object"], dict):
+            inner = self._relation(triple["object"], text)
+            tails = [(inner["head"]["start_idx"], inner)] if inner else []
+        else:
+            tails = [(span["start_idx"], span) for span in _mentions(triple["object"], text)]
+        pairs = [
+            (abs(head["start_idx"] - at), head, tail)
+            for head in _mentions(triple["subject"], text)
+            for at, tail in tails
+        ]
+        if not pairs:
+            return None
+        _, head, tail = min(pairs, key=lambda pair: pair[0])
+        return {"head": head, "relation": int(self.task.code_for(triple["predicate"])), "tail": tail}
+
+
+def _mentions(mention: str, text: str) -> list[Record]:
+    return [{"mention": mention, "start_idx": start, "end_idx": end} for start, end in occurrences(mention, text)]

@@ -1,0 +1,118 @@
+import ast
+import json
+import zipfile
+from collections import Counter
+
+import pytest
+
+from promptcblue import samples
+from promptcblue.errors import InputError
+from promptcblue.scoring import parse_file
+from promptcblue.settings import SubmitSettings
+from promptcblue.submission import submit
+from promptcblue.submission.script import assemble_script
+from tests.native import CONSULTATION, RECORDS, unlabelled, write_native
+from tests.support import answered, build_rows, of_task, read_lines, run_python, write_rows
+
+
+@pytest.fixture
+def submitted(tmp_path):
+    def submitted(rows, **options):
+        out = submit(SubmitSettings(predictions=write_rows(tmp_path / "p", rows), out=tmp_path / "s.zip", **options))
+        with zipfile.ZipFile(out) as archive:
+            return {name: archive.read(name).decode() for name in archive.namelist()}
+
+    return submitted
+
+
+@pytest.fixture
+def answered_test(download, tmp_path):
+    """The built test rows, answered with the targets of the same texts in dev."""
+    rows = build_rows(tmp_path / "out", download)[1]
+    dev = [row for row in rows["dev"] if row["task_dataset"] != "KUAKE-IR"]
+    return [row | {"prediction": twin["target"]} for row, twin in zip(rows["test"], dev, strict=True)]
+
+
+def test_the_script_alone_reproduces_the_results(submitted, tmp_path):
+    rows = answered(read_lines(samples.DEV))
+    rows = [
+        row | {"target": "", "prediction": ["**{}**\u2028", "你好"][n % 2].format(row["target"])}
+        for n, row in enumerate(rows)
+    ]
+    files = submitted(rows, test=write_rows(tmp_path / "test", rows))
+    assert json.loads(files["results.json"]) == parse_file(tmp_path / "p").results
+    (empty := tmp_path / "empty").mkdir()
+    for name in ("post_generate_process.py", "test_predictions.json"):
+        (empty / name).write_bytes(files[name].encode())
+    run_python("-I", "-S", "post_generate_process.py", cwd=empty)
+    assert (empty / "results.json").read_bytes() == files["results.json"].encode()
+    assert [row["target"] for row in read_lines(empty / "test_predictions.json")] == [row["prediction"] for row in rows]
+
+
+def test_no_two_modules_of_the_script_define_the_same_name():
+    body = ast.parse(assemble_script({})).body
+    names = [node.name for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    names += [target.id for node in body if isinstance(node, ast.Assign) for target in node.targets]
+    assert Counter(names).most_common(1)[0][1] == 1
+
+
+def test_an_incomplete_prompt_submission_is_refused(submitted, tmp_path):
+    rows = answered(read_lines(samples.DEV))
+    with pytest.raises(InputError, match="no answers for CMeEE-V2"):
+        submitted([row for row in rows if row["task_dataset"] != "CMeEE-V2"])
+    with pytest.raises(InputError, match="1 predictions but 2"):
+        submitted(rows[1:], test=samples.DEV)
+    assert not (tmp_path / "s.zip").exists()
+    assert len(submitted(rows[2:], partial=True)) == 3
+
+
+def test_right_answers_give_back_the_native_records(submitted, answered_test):
+    files = {
+        name: [json.loads(line) for line in text.splitlines()] if name.endswith("l") else json.loads(text)
+        for name, text in submitted(answered_test, format="cblue").items()
+    }
+    turns = CONSULTATION["dialogue"]
+    expected = {
+        f"{name}_test.json" + "l" * (name in ("CMeIE-V2", "CHIP-MDCFNPC")): RECORDS[name]
+        for name in RECORDS
+        if name != "IMCS-V2"
+    }
+    assert files == expected | {
+        "IMCS-V2-NER_test.json": {"101": {turn["sentence_id"]: turn["BIO_label"] for turn in turns}},
+        "IMCS-V2-DAC_test.json": {"101": {turn["sentence_id"]: turn["dialogue_act"] for turn in turns}},
+        "IMCS-V2-MRG_test.json": {"101": CONSULTATION["report"][0]},
+    }
+
+
+def test_unreadable_answers_still_give_valid_native_labels(submitted, answered_test):
+    files = submitted([row | {"prediction": ""} for row in answered_test], format="cblue")
+    assert json.loads(files["CHIP-CTC_test.json"])[0]["label"] == "Multiple"
+    assert json.loads(files["KUAKE-QIC_test.json"])[0]["label"] == "其他"
+    assert json.loads(files["CHIP-MDCFNPC_test.jsonl"])["dialog_info"][0]["ner"][0]["attr"] == "不标注"
+
+
+@pytest.mark.parametrize(
+    ("name", "span_ends", "end"), [("CMeEE", "auto", 2), ("CMeEE-V2", "auto", 3), ("CMeEE-V2", "inclusive", 2)]
+)
+def test_span_ends_follow_the_release_or_the_flag(submitted, tmp_path, name, span_ends, end):
+    rows = build_rows(tmp_path / "out", write_native(tmp_path, name, "test", unlabelled(RECORDS["CMeEE-V2"])))[1][
+        "test"
+    ]
+    files = submitted(
+        [row | {"prediction": "疾病实体：肺炎，肺，胃炎"} for row in rows], format="cblue", span_ends=span_ends
+    )
+    spans = json.loads(files[f"{name}_test.json"])[0]["entities"]
+    assert [(span["start_idx"], span["end_idx"]) for span in spans] == [(1, end), (6, end + 5)]
+
+
+@pytest.mark.parametrize("task", ["CHIP-CTC", "CMeIE-V2", "IMCS-V2-DAC"])
+def test_a_missing_or_repeated_row_is_refused(submitted, answered_test, task):
+    rows = of_task(answered_test, task)
+    for broken in (rows[:-1], [*rows[:-1], rows[0]]):
+        with pytest.raises(InputError, match="missing or repeated answers"):
+            submitted(broken, format="cblue")
+
+
+def test_rows_that_were_not_built_have_no_native_submission(submitted):
+    with pytest.raises(InputError, match="not built from"):
+        submitted(answered(read_lines(samples.DEV)), format="cblue")
