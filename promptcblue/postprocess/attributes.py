@@ -10,6 +10,9 @@ from promptcblue.postprocess.text import clean_value, plain_lines, without_bulle
 from promptcblue.postprocess.vocabulary import Vocabulary
 
 _NOT_A_FINDING = re.compile(r"答案|阴阳性|选项|候选|结论|发现实体|^答$")
+_FINDING_FIELD = re.compile("^(?:症状|(?:临床发现)?实体|临床发现)(?:名称)?[：:] ?")
+_VERDICT_FIELD = re.compile("(?:阴阳性(?:判[断别])?|判[断别定](?:结果)?|状态|标签|结果)(?=[：:])")
+_BEFORE_VERDICT_FIELD = re.compile(rf"[，,；;] ?(?={_VERDICT_FIELD.pattern})")
 
 
 @dataclass(frozen=True)
@@ -28,12 +31,33 @@ class Attributes(ItemList):
         vocabulary = self.vocabulary.including(question.choices)
         label = vocabulary.pattern
         # Atomic, so that a long label cannot pass as its own prefix; a second label after it is a hedge.
-        verdict = re.compile(
-            rf"([：:（(—–→-])\s{{0,4}}[“\"]?((?>{label}))(?![”\"]?\s?[，,、/或]者?\s?{label}(?![：:]))(?=$|\W)[”\")）]?"
-        )
-        pairs = [pair for line in plain_lines(text) for pair in _judged_findings(line, verdict, question.prompt)]
+        judged = rf"\s{{0,4}}[“\"]?((?>{label}))(?![”\"]?\s?[，,、/或]者?\s?{label}(?![：:]))(?=$|[^\w？?])[”\")）]?"
+        after_mark = re.compile(rf"([：:（(—–→-]){judged}")
+        in_prose = re.compile(rf"(?<![不否非])((?:判[断别定])?[为是]){judged}")
+        prompt = question.prompt
+        pairs = []
+        for line in _whole_lines(text, prompt):
+            # Prose has no layout to show where a finding starts, so the prompt must hold it.
+            pairs += list(_judged_findings(line, after_mark, prompt)) or [
+                pair for pair in _judged_findings(line, in_prose, prompt) if pair[0] in prompt
+            ]
         spelling = {word: vocabulary.spell(word, question) for word in {word for _, word in pairs}}
         return [{"entity": finding, "attr": spelling[word]} for finding, word in pairs] or None
+
+
+def _whole_lines(text: str, prompt: str) -> Iterator[str]:
+    """The lines, with a field such as 判断：阳性 put behind the finding that was named before it."""
+    finding = ""
+    for line in plain_lines(_BEFORE_VERDICT_FIELD.sub("\n", text)):
+        body = without_bullet(line)
+        if field := _VERDICT_FIELD.match(body):
+            yield finding + body[field.end() :]
+            finding = ""
+            continue
+        name = _FINDING_FIELD.sub("", body).rstrip("：:")
+        if "：" not in name and ":" not in name:
+            finding = name if not prompt or clean_value(name, prompt) in prompt else ""
+        yield line
 
 
 def _judged_findings(line: str, verdict: re.Pattern[str], prompt: str) -> Iterator[tuple[str, str]]:
@@ -45,7 +69,7 @@ def _judged_findings(line: str, verdict: re.Pattern[str], prompt: str) -> Iterat
     for match in matches:
         finding = line[start : match.start()].lstrip("，,；;。、 ").rstrip()
         if finding not in prompt or _NOT_A_FINDING.search(finding):
-            finding = clean_value(without_bullet(re.split("[：:]", finding)[-1].strip()), prompt)
+            finding = clean_value(without_bullet(re.split("[：:。]", finding.rstrip("。"))[-1].strip()), prompt)
         # Further along a line the text may be an explanation, so there the prompt must hold the finding.
         if finding and not _NOT_A_FINDING.search(finding) and (start == 0 or not prompt or finding in prompt):
             yield finding, match[2]

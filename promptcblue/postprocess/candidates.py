@@ -4,11 +4,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from promptcblue.postprocess.mentions import asserted
+from promptcblue.postprocess.mentions import DENIAL, asserted
 from promptcblue.postprocess.question import Question
 from promptcblue.postprocess.shape import Item, ItemList
-from promptcblue.postprocess.text import clean_value, plain_lines, without_bullet
+from promptcblue.postprocess.text import plain_lines, split_values, without_bullet
 from promptcblue.postprocess.vocabulary import any_of, fold
+
+_LIST_MARK = r"[，,、；;。.\n]"
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,7 @@ class Candidates(ItemList):
 
 
 def _pieces(text: str, prompt: str) -> list[str]:
-    pieces = (piece for line in plain_lines(text) for piece in without_bullet(line).split("，"))
-    return [term for piece in pieces if (term := clean_value(piece, prompt or text))]
+    return [term for line in plain_lines(text) for term in split_values(without_bullet(line), prompt or text)]
 
 
 def _listed_in(prompt: str) -> list[str]:
@@ -55,6 +56,12 @@ def _choose(text: str, offered: Sequence[str]) -> list[str]:
     by_folded = {fold(term): term for term in offered if term.strip()}
     if not by_folded:
         return []
+    any_term = any_of(by_folded)
     # In prose a term must stand apart, or 贫血 would be read out of the unlisted 缺铁性贫血.
-    term = re.compile(rf"(?:(?<!\w)|(?<=[是为和与及选择]))(?:{any_of(by_folded)})(?=$|\W|[和与及]|以及)")
-    return [by_folded[fold(word)] for word in asserted(term, text)]
+    in_prose = re.compile(rf"(?:(?<!\w)|(?<=[是为和与及选择]))(?:{any_term})(?=$|\W|[和与及]|以及)")
+    in_list = re.compile(rf"(?:^(?:答案?[：:])?|{_LIST_MARK}) ?({any_term})(?= ?(?:$|{_LIST_MARK}))")
+    listing = "\n".join(map(without_bullet, plain_lines(text)))
+    # A list may hold unlisted terms too, but nothing that passes judgement on the others.
+    rest = in_list.sub("", listing)
+    is_prose = in_prose.search(rest) or DENIAL.search(rest) or re.search("[：:？?]", rest)
+    return [by_folded[fold(word)] for word in (asserted(in_prose, text) if is_prose else in_list.findall(listing))]

@@ -10,15 +10,16 @@ from promptcblue.postprocess.question import Question
 from promptcblue.postprocess.shape import Item, Shape
 from promptcblue.postprocess.text import without_markup
 
-_STRING = r"""(?:"(?:[^"\\\n]|\\.){0,500}"|'[^'\n]{0,500}'|“[^“”\n]{0,500}”)"""
+_UNQUOTED = r"""(?:[^][(),，"'“\n]|\([^(),\n]{0,40}\)){1,200}+"""
+_STRING = rf"""(?:"(?:[^"\\\n]|\\.){{0,500}}"|'[^'\n]{{0,500}}'|“[^“”\n]{{0,500}}”|{_UNQUOTED})"""
 _IS = r"""["'”]? ?[=:：] ?["'“]?"""
-_COMMA = r"\s{0,40}[,，]\s{0,40}"
+_COMMA = r"\s{0,40}+[,，]\s{0,40}+"
 _TOKEN = re.compile(
     rf"节点 ?(?P<number>\d{{1,4}})"
     rf"|role{_IS}(?P<role>[CD])(?![a-z])"
     rf"|logical_rel{_IS}(?P<logical_rel>and|or|null|none)"
     rf"|(?P<triples>triples){_IS}"
-    rf"|[\[(]\s{{0,40}}(?P<head>{_STRING}){_COMMA}(?P<relation>{_STRING}){_COMMA}(?P<tail>{_STRING})\s{{0,40}}[\])]",
+    rf"|[\[(]\s{{0,40}}+(?P<head>{_STRING}){_COMMA}(?P<relation>{_STRING}){_COMMA}(?P<tail>{_STRING})\s{{0,40}}[\])]",
     re.IGNORECASE,
 )
 
@@ -85,6 +86,8 @@ def _written_nodes(text: str) -> list[Item]:
 
 
 def _unquote(string: str) -> str:
+    if string[0] not in "\"'“":
+        return string.strip()
     with contextlib.suppress(ValueError):
         return json.loads(string)
     return string[1:-1]

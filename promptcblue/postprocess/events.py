@@ -1,12 +1,12 @@
 """Events with named fields: one event per line."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from promptcblue.postprocess.question import Question
 from promptcblue.postprocess.shape import Item, ItemList
-from promptcblue.postprocess.text import clean_value, means_no_value, plain_lines, split_at, split_values
+from promptcblue.postprocess.text import clean_value, is_filler, plain_lines, split_at, split_values
 from promptcblue.postprocess.vocabulary import any_of
 
 
@@ -15,6 +15,8 @@ class Events(ItemList):
     lead_in: str
     single_fields: Sequence[str]
     list_fields: Sequence[str]
+    unmarked: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For a field, the words for what the official text says by leaving it empty."""
 
     @property
     def item_fields(self) -> Sequence[str]:
@@ -35,10 +37,10 @@ class Events(ItemList):
         return "\n".join([self.lead_in, *lines])
 
     def _read_items(self, text: str, question: Question) -> list[Item] | None:
-        field = re.compile(rf"({any_of(self.item_fields)}) ?[：:]")
+        marker = re.compile(rf"({any_of(self.item_fields)}) ?[：:]")
         events: list[dict[str, str]] = []
-        for line in plain_lines(text):
-            for match, value in split_at(field, line):
+        for line in plain_lines(text, self.item_fields):
+            for match, value in split_at(marker, line):
                 # A field that comes again opens the next event, so an event may also span lines.
                 if not events or match[1] in events[-1]:
                     events.append({})
@@ -47,10 +49,16 @@ class Events(ItemList):
 
     def _event(self, written: dict[str, str], prompt: str) -> Item:
         event: Item = {}
-        for name in self.item_fields:
+        for name in self.single_fields:
             value = clean_value(written.get(name, ""), prompt)
-            # Real events have descriptors such as 无, so only the prompt can show that one is a filler.
-            if prompt and means_no_value(value) and value.partition("，")[0] not in prompt:
-                value = ""
-            event[name] = split_values(value, prompt) if name in self.list_fields else value
+            event[name] = "" if is_filler(value, prompt or value) or value in self.unmarked.get(name, ()) else value
+        subject, *states = list(event.values()) or [""]
+        leaves_blanks = sum(not clean_value(text, prompt) for text in written.values()) > 1
+        for name in self.list_fields:
+            text = written.get(name, "")
+            event[name] = values = split_values(text, prompt)
+            if values and is_filler(text, prompt or text):
+                # 无 is a real descriptor in 无进食 unless a state says so, and from a writer who leaves fields empty.
+                is_meant = values[0] in prompt if leaves_blanks else values[0] + subject in prompt and not any(states)
+                event[name] = values if is_meant else []
         return event

@@ -10,6 +10,17 @@ from promptcblue.postprocess.shape import Shape
 from promptcblue.postprocess.text import split_at, without_bullet, without_markup
 from promptcblue.postprocess.vocabulary import any_of
 
+_MID_LINE = "(?:[，,] ?|(?<=[。.；;：: ]))"
+_QUALIFIER = "(?:初步|临床|最终|治疗|处理|诊疗|医生)"
+_SECTION_HEADINGS = (
+    "^(?:[一二三四五六]、)?【?({})(?:】[：:]?| ?[：:]|$)",
+    "^" + _QUALIFIER + "?({})(?:如下)?(?:[：:]|$)",
+    _MID_LINE + "({})[：:]",
+    _MID_LINE + _QUALIFIER + "({})[：:]",
+)
+"""Plainest first. A section takes the first form that the text has for it: its name can occur inside another."""
+_CLOSING_REMARK = re.compile("希望|祝|以上|请注意|注[：:]")
+
 
 @dataclass(frozen=True)
 class Report(Shape):
@@ -27,16 +38,21 @@ class Report(Shape):
 
     def _read(self, text: str, question: Question) -> dict[str, str] | None:
         lines = [line.strip() for line in without_markup(text).splitlines()]
-        name = any_of(self.sections)
-        heading = re.compile(rf"(?:[一二三四五六]、)?【?({name})(?:】[：:]?| ?[：:]|$)")
+        names = any_of(self.sections)
+        heading = re.compile("|".join(form.format(names) for form in _SECTION_HEADINGS))
         text = "\n".join(bare if heading.match(bare := without_bullet(line)) else line for line in lines)
-        marker = f"^{heading.pattern}"
-        # A section may also start in mid-line, unless it has a line of its own: its name can occur inside another.
-        if inline := set(self.sections) - set(re.findall(marker, text, re.MULTILINE)):
-            marker += rf"|(?<=[。；;：: ])({any_of(inline)})[：:]"
+        markers: list[str] = []
+        missing = set(self.sections)
+        for form in _SECTION_HEADINGS:
+            if missing:
+                markers.append(form.format(any_of(missing) if markers else names))
+                missing -= set(re.findall(markers[-1], text, re.MULTILINE))
         report: dict[str, str] = {}
-        for match, body in split_at(re.compile(marker, re.MULTILINE), text):
-            report.setdefault(match[1] or match[2], _without_closing_remarks(body.strip()))
+        for match, body in split_at(re.compile("|".join(markers), re.MULTILINE), text):
+            name = "".join(match.groups(""))
+            # The first filling counts. An echoed template has none, or only the lead-in of the report that follows.
+            if not report.get(name) or report[name].endswith(("：", ":")):
+                report[name] = _without_closing_remarks(body.strip())
         return report or None
 
     def blank(self) -> dict[str, str]:
@@ -50,11 +66,12 @@ class Report(Shape):
 
 
 def _without_closing_remarks(body: str) -> str:
-    """A section runs on over lines and list items, and ends at the first plain paragraph after it."""
+    """A section runs on over lines and list items, and over plain paragraphs only if it announces them."""
     first, *later = body.split("\n\n")
     kept = [first]
     for paragraph in later:
-        if without_bullet(paragraph) == paragraph:
+        is_announced = first.endswith(("：", ":")) and not _CLOSING_REMARK.match(paragraph)
+        if without_bullet(paragraph) == paragraph and not is_announced:
             break
         kept.append(paragraph)
     return "\n".join(kept)

@@ -2,13 +2,18 @@
 
 import re
 from abc import abstractmethod
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
 from promptcblue.postprocess.question import Question
 from promptcblue.postprocess.shape import Item, ItemList
-from promptcblue.postprocess.text import clean_value, means_no_value, plain_lines, split_at, without_bullet
+from promptcblue.postprocess.text import clean_value, is_filler, plain_lines, split_at, without_bullet, without_markup
 from promptcblue.postprocess.vocabulary import Vocabulary
+
+_TRIPLE_FIELD = r"(?P<field>头实体|尾实体|尾三元组|(?<![^；;，, ])关系)(?:类型)? ?(?:为[：:]?|[是：:])"
+_HEADING_END = re.compile(r"(?:[：:]|关系|如下|三元组|实体对)\s?(?:\d{1,3}[.、)）]\s?)?$")
+_NUMBERING = re.compile(r"\d|第.[对组个条]")
 
 
 @dataclass(frozen=True)
@@ -34,32 +39,48 @@ class _Relations(ItemList):
         return "\n".join(filter(None, (self._render_group(*group) for group in groups.items()))) or self.nothing
 
     def _read_items(self, text: str, question: Question) -> list[Item] | None:
-        vocabulary = self.vocabulary.including(question.choices)
+        fields = list(self._fields(text, question))
+        triples = [triple for triple in _assembled(fields) if _is_complete(triple)]
+        return triples if triples or re.search(self._heading, without_markup(text), re.MULTILINE) else None
+
+    def _fields(self, text: str, question: Question) -> Iterator[tuple[str, str]]:
+        """The names and values in the order written. A heading's name is "heading", and its value may be unknown."""
+        vocabulary, prompt = self.vocabulary.including(question.choices), question.prompt
         relation = vocabulary.pattern
-        marker = re.compile(
-            rf"{self._heading}"
-            rf"|^(?P<short>{relation})(?:关系)?(?:三元组)?(?:如下)?(?:[：:]|$)"
-            rf"|(?P<part>头实体|尾实体|尾三元组) ?(?:为[：:]?|[是：:])"
-            rf"|[；;，,] ?关系[：:] ?(?P<inner>{relation})"
-        )
+        marker = re.compile(f"{self._heading}|{_TRIPLE_FIELD}")
         as_tuple = re.compile(
             rf"[(（]([^()（）,，]{{1,200}})[,，] ?[“\"']?({relation})[”\"']?[,，]([^()（）]{{1,200}})[)）]"
         )
-        reader = _TripleReader()
-        for line in map(without_bullet, plain_lines(text)):
+
+        def named_in(words: str) -> str:
+            names = {vocabulary.spell(name, question) for name in re.findall(relation, words)}
+            return names.pop() if len(names) == 1 else ""
+
+        def heading_in(words: str) -> Iterator[tuple[str, str]]:
+            # A heading that names no relation still ends the group above, unless it only numbers a pair.
+            is_heading = words and (_HEADING_END.search(words) or vocabulary.label_of(words))
+            if is_heading and (named_in(words) or not _NUMBERING.search(words)):
+                yield "heading", named_in(words)
+
+        for line in map(without_bullet, plain_lines(text, ("头实体", "关系", "尾实体"))):
             fields = list(split_at(marker, line))
-            for match, value in fields:
-                if name := match["official"] or match["short"]:
-                    reader.open_group(vocabulary.spell(name, question), is_official=bool(match["official"]))
-                elif match["inner"]:
-                    reader.name_inner(match["inner"])
-                else:
-                    reader.add(match["part"], clean_value(value, question.prompt))
-            if not any(match["part"] for match, _ in fields):
+            yield from heading_in(line[: fields[0][0].start()] if fields else line)
+            for match, written in fields:
+                if match["official"]:
+                    yield "heading", vocabulary.spell(match["official"], question)
+                    continue
+                value = clean_value(written, prompt)
+                if match["field"] == "关系":
+                    value = named_in(value) or value
+                elif match["field"] == "尾实体" and is_filler(value, prompt or value):
+                    value = ""
+                yield match["field"], value
+                yield from heading_in(written.partition("。")[2])
+            if not any(match["field"] for match, _ in fields):
                 for subject, name, tail in as_tuple.findall(line):
-                    subject, tail = clean_value(subject, question.prompt), clean_value(tail, question.prompt)
-                    reader.triples.append(_triple(vocabulary.spell(name, question), subject, tail))
-        return reader.triples if reader.triples or reader.saw_official_heading else None
+                    yield "头实体", clean_value(subject, prompt)
+                    yield "关系", vocabulary.spell(name, question)
+                    yield "尾实体", clean_value(tail, prompt)
 
 
 class Triples(_Relations):
@@ -94,33 +115,31 @@ def _triple(relation: str, subject: str, tail: str | Item) -> Item:
     return {"predicate": relation, "subject": subject, "object": tail}
 
 
-class _TripleReader:
-    """Assembles triples from their parts, in the order in which the text gives them."""
+def _assembled(fields: Iterable[tuple[str, str]]) -> list[Item]:
+    """Triples from their fields. A triple's own relation overrides its heading's."""
+    triples: list[Item] = []
+    relation, relation_leads = "", False
+    current: Item = {}
+    for name, value in fields:
+        # A text that names a relation before any subject goes on doing so, which makes each one a heading.
+        relation_leads |= name == "关系" and not triples
+        is_inner = bool(current) and current is not triples[-1]
+        if name == "heading" or (
+            name == "关系" and relation_leads and not (is_inner and value == current["predicate"])
+        ):
+            relation, current = value, {}
+        elif name == "头实体" and is_inner and not current["subject"]:
+            current["subject"] = value
+        elif name == "头实体":
+            triples.append(current := _triple(relation, value, ""))
+        elif name == "关系" and current:
+            current["predicate"] = value
+        elif name == "尾实体" and current and not current["object"]:
+            current["object"] = value
+        elif name == "尾三元组" and current and not is_inner:
+            triples[-1]["object"] = current = _triple("因果关系", "", "")
+    return triples
 
-    def __init__(self) -> None:
-        self.triples: list[Item] = []
-        self.saw_official_heading = False
-        self._relation = self._subject = self._condition = ""
 
-    def open_group(self, relation: str, is_official: bool) -> None:
-        self._relation, self._subject, self._condition = relation, "", ""
-        self.saw_official_heading |= is_official
-
-    def add(self, part: str, value: str) -> None:
-        if part == "头实体":
-            self._subject = value
-        elif part == "尾三元组":
-            self._condition, self._subject = self._subject, ""
-        else:
-            if self._relation and self._subject and value and not (len(value) <= 2 and means_no_value(value)):
-                self.triples.append(self._finish(value))
-            self._subject = self._condition = ""
-
-    def name_inner(self, relation: str) -> None:
-        if self.triples and isinstance(inner := self.triples[-1]["object"], dict):
-            inner["predicate"] = relation
-
-    def _finish(self, tail: str) -> Item:
-        if self._condition:
-            return _triple(self._relation, self._condition, _triple("因果关系", self._subject, tail))
-        return _triple(self._relation, self._subject, tail)
+def _is_complete(triple: Item) -> bool:
+    return all(triple.values()) and (isinstance(triple["object"], str) or _is_complete(triple["object"]))

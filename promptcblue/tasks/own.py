@@ -12,7 +12,7 @@ _KINDS: dict[str, Any] = {
     **dict.fromkeys(("name", "shape", "metric", "task_type", "not_in_list", "default"), str),
     **dict.fromkeys(("lead_in", "nothing", "item_type"), str),
     **dict.fromkeys(("labels", "inputs", "sections", "single_fields", "list_fields"), list[str]),
-    "synonyms": dict[str, list[str]],
+    **dict.fromkeys(("synonyms", "unmarked"), dict[str, list[str]]),
     "codes": dict[str, str],
     "group_size": int,
 }
@@ -51,7 +51,7 @@ def _completed(entry: Any, origin: str) -> dict[str, Any]:
         if not _is_of_kind(value, _KINDS[key]):
             raise InputError(f"{origin}: {key} has the wrong form. Write it as {_EXAMPLES[_KINDS[key].__name__]}.")
     model = next(task for task in all_tasks() if task.shape_fields["shape"] == shape)
-    wording = {key: model.shape_fields[key] for key in sorted(shape_keys - {"vocabulary", "default"})}
+    wording = {key: model.shape_fields[key] for key in sorted(shape_keys - {"vocabulary", "default", "unmarked"})}
     completed = {"metric": model.metric, "task_type": model.task_type, **wording, **entry}
     metrics = _LABEL_METRICS if shape == "label" else (model.metric,)
     if completed["metric"] not in metrics:
