@@ -1,0 +1,5 @@
+"""Baichuan 1/2 and ChatGLM2/3 checkpoints, rewritten so that they load without their own code."""
+
+from promptcblue.converting.run import convert
+
+__all__ = ["convert"]
