@@ -20,7 +20,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable '.[train,dev]'
+	$(BIN)/pip install --constraint constraints.txt --editable '.[train,deepspeed,quant,wandb,dev]'
 	touch $@
 
 # TRL gets an environment of its own, with the same versions of the libraries that we share.
@@ -36,5 +36,5 @@ benchmark: install .venv-trl/installed
 benchmark-gpu:
 	$(PYTHON) -m pytest -q tests/training/test_cuda.py
 	for shape in $(or $(SHAPES),0.5b 7b 13b); do \
-		$(PYTHON) -m benchmarks --repeats 1 training --model $$shape --rows 96 --peers plain $(ARGS) || exit; \
+		$(PYTHON) -m benchmarks --repeats 1 training --model $$shape --rows 96 --peers plain method $(ARGS) || exit; \
 	done

@@ -19,13 +19,15 @@ from promptcblue import samples
 from promptcblue.modeling.chat import ChatEncoder, ChatFormat
 from promptcblue.modeling.device import dtype_name, fastest_dtype
 from promptcblue.modeling.loading import BaseModel
-from promptcblue.rows import read_rows
+from promptcblue.modeling.methods import METHODS
+from promptcblue.row_sources import read_rows
 
 OURS = "promptcblue"
 _TRL_TUNED = {"gradient_checkpointing": False}
 CONTENDERS: dict[str, dict[str, tuple[str, dict[str, Any]]]] = {
     "training": {
         OURS: ("our_training", {}),
+        **{f"method-{name}": ("our_training", {"method": name}) for name in METHODS if name != "lora"},
         "trl-defaults": ("trl_training", {}),
         "trl-batch-1": ("trl_training", _TRL_TUNED | {"per_device_train_batch_size": 1}),
         **{

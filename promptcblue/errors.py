@@ -16,6 +16,10 @@ class DivergedError(PromptCBLUEError):
     """The model's numbers stopped being finite."""
 
 
+class StoppedError(PromptCBLUEError):
+    """A signal stopped the work, and what was done is saved."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or all of them when none is near."""
     by_folded = {name.casefold(): name for name in known}

@@ -36,7 +36,8 @@ def read_text(path: Readable) -> str:
     content = read_bytes(path)
     text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "gb18030"], threshold=1).best()
     if text is None:
-        raise InputError(f"{path}: this is not UTF-8, UTF-16 or GBK text, or it is cut short. Save it again as UTF-8.")
+        line = content.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
+        raise InputError(f"{path}:{line}: this is not UTF-8, UTF-16 or GBK text, or is cut short. Save it as UTF-8.")
     return str(text)
 
 

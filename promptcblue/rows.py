@@ -1,13 +1,12 @@
-"""PromptCBLUE's own record, and its reader. Unknown fields pass through untouched."""
+"""PromptCBLUE's own record, and its checks. Unknown fields pass through untouched."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from promptcblue.errors import InputError
-from promptcblue.files import read_json_objects
 from promptcblue.postprocess import Question
 from promptcblue.tasks import Task, find_task
 from promptcblue.tasks.own import define_task
@@ -35,45 +34,46 @@ class Row:
         return tuple(self.fields.get("answer_choices") or ())
 
     @property
+    def built(self) -> dict[str, Any]:
+        return how_built(self.fields)
+
+    @property
     def question(self) -> Question:
         return Question(self.prompt, self.choices)
 
 
-def read_rows(path: Path) -> list[Row]:
-    """The rows of a file that a model is to read, so each must have a prompt.
-
-    Raises:
-        InputError: The file holds no rows, or a broken one.
-    """
-    rows = make_rows(path, read_json_objects(path))
-    for row in rows:
-        if not row.prompt.strip():
-            raise InputError(f'{row.origin}: this row has no prompt. Put it in the field "input".')
-    return rows
+def how_built(fields: dict[str, Any]) -> dict[str, Any]:
+    """What `promptcblue build` recorded about a row; empty for any other."""
+    return built if isinstance(built := fields.get("built"), dict) else {}
 
 
-def make_rows(path: Path, records: Iterable[tuple[int, dict[str, Any]]]) -> list[Row]:
+def checked_rows(source: Path, records: Iterable[tuple[int, dict[str, Any]]]) -> Iterator[Row]:
     """Check the objects of a file, each given with its line."""
-    rows = [_make_row(fields, f"{path}:{line}") for line, fields in records]
-    if not rows:
-        raise InputError(f"{path}: the file holds no rows. Write one JSON object per line.")
     first_named: dict[str, Row] = {}
-    for row in rows:
+    for line, fields in records:
+        row = _make_row(fields, f"{source}:{line}")
         if (first := first_named.setdefault(row.task.name, row)).task is not row.task:
             raise InputError(f"{row.origin}: {row.task.name} is defined differently at {first.origin}. Rename one.")
-    return rows
+        yield row
+    if not first_named:
+        raise InputError(f"{source}: the file holds no rows. Write one JSON object per line.")
 
 
-def check_targets(rows: list[Row]) -> None:
+def with_targets(rows: Iterable[Row]) -> Iterator[Row]:
     """Refuse rows that lack their gold answer. An empty one is valid where it means "nothing found"."""
-    if not any(row.target.strip() for row in rows):
-        raise InputError(
-            f'{rows[0].origin}: no row of this file has a gold answer in "target", as in a test split. '
-            "Use a file with answers."
-        )
-    for row in rows:
-        if row.fields.get("target") is None or not (row.target.strip() or row.task.shape.may_be_empty):
-            raise InputError(f'{row.origin}: this row has no gold answer. Fill in "target", or remove the row.')
+    any_target, last = False, None
+    for last in rows:
+        any_target = any_target or bool(last.target.strip())
+        if last.fields.get("target") is None or not (last.target.strip() or last.task.shape.may_be_empty):
+            break
+        yield last
+    else:
+        if any_target or last is None:
+            return
+    nor_others = "" if any_target else ", nor has any before it, as in a test split"
+    raise InputError(
+        f'{last.origin}: this row has no gold answer{nor_others}. Fill in "target", or use a file with answers.'
+    )
 
 
 def _make_row(fields: dict[str, Any], origin: str) -> Row:

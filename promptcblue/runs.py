@@ -1,10 +1,8 @@
-"""Run folders: a standard peft adapter and a `run.json`, which is written last and so marks the run as finished."""
+"""Run folders: an adapter and a `run.json`, which is written last and so marks the run as finished."""
 
 import contextlib
 import itertools
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +23,7 @@ class RunRecord:
     finished: str
     base_model: str
     base_revision: str | None
+    base_identity: str
     chat_format: dict[str, Any]
     longest_answers: dict[str, int]
     settings: dict[str, Any]
@@ -50,27 +49,18 @@ def read_run(folder: Path) -> RunRecord:
 
 
 def newest_run() -> Path:
-    finished = [record.parent for record in RUNS.glob(f"*/{RECORD}")]
+    finished = {}
+    for record in RUNS.glob(f"*/{RECORD}"):
+        with contextlib.suppress(InputError):  # Other tools write such files too.
+            finished[record.parent] = read_run(record.parent).finished
     if not finished:
         raise InputError(f"There is no finished run under {RUNS}/. Train first, or name one with --run or --model.")
-    return max(finished, key=lambda folder: read_run(folder).finished)
+    return max(finished, key=finished.__getitem__)
 
 
 def check_unused(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists already, and a run never overwrites. Give --out a new name, or remove it.")
-
-
-@contextlib.contextmanager
-def reserved_folder(out: Path | None, method: str) -> Iterator[Path]:
-    """Make the run's folder now, so that a bad path fails before training, and remove it if it stays empty."""
-    folder = out or new_folder(RUNS / f"{datetime.now():%Y%m%d-%H%M%S}-{method}")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        yield folder
-    finally:
-        with contextlib.suppress(OSError):
-            folder.rmdir()
+        raise InputError(f"{folder} exists already, and is never overwritten. Give --out a new name, or remove it.")
 
 
 def new_folder(wanted: Path) -> Path:

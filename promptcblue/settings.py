@@ -10,12 +10,22 @@ from promptcblue.errors import InputError, suggest
 
 Dtype = Literal["auto", "float32", "bfloat16", "float16"]
 
+Quantization = Literal["none", "nf4", "int8"]
+
+ADAPTER_SETTINGS = ("method", "rank", "alpha", "bottleneck_size", "virtual_tokens")
+"""Those that give an adapter its shape and meaning."""
+
+_REMOTE_CODE = "run the code that comes with the model"
 _THREADS = "CPU threads (default: one per core)"
 _MAX_LENGTH = "most tokens in a prompt and its answer together (default: the model's context)"
 
 
 def _setting(default: Any, help: str, least: float = -math.inf, below: float = math.inf) -> Any:
     return field(default=default, metadata={"help": help, "least": least, "below": below})
+
+
+def _table(help: str) -> Any:
+    return field(default_factory=dict, metadata={"help": help})
 
 
 def flag_of(name: str) -> str:
@@ -33,6 +43,8 @@ class Settings:
             if isinstance(value, int | float) and not limits["least"] <= value < limits["below"]:
                 upper = f" and below {limits['below']}" if limits["below"] < math.inf else ""
                 raise InputError(f"{flag_of(name)} is {value}, but must be at least {limits['least']}{upper}.")
+            if isinstance(value, dict) and not all(isinstance(v, str) or 0 <= v < math.inf for v in value.values()):
+                raise InputError(f"{flag_of(name)} takes numbers from 0 up, and 0 leaves a task out.")
             if value is not None and kind in (Path, Path | None):
                 object.__setattr__(self, name, Path(value).expanduser())
 
@@ -42,24 +54,39 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainSettings(Settings):
-    model: str = field(metadata={"help": "a model's name on the Hugging Face hub, or its folder"})
-    train: Path = field(metadata={"help": "rows to train on"})
-    dev: Path | None = _setting(None, "rows to measure the final loss on; generation answers them by default")
+    model: str = field(metadata={"help": "a name on the Hugging Face hub, modelscope:NAME, or a folder"})
+    train: Path = field(metadata={"help": "rows to train on: JSON, Parquet or hub:owner/name:split"})
+    dev: Path | None = _setting(None, "rows that choose the best checkpoint; generation answers them by default")
     out: Path | None = _setting(None, "the run folder (default: a new one under runs/)")
 
-    method: Literal["lora"] = _setting("lora", "the tuning method")
-    rank: int = _setting(16, "LoRA's rank, on every linear layer but the head", least=1)
-    alpha: int = _setting(32, "LoRA's update is scaled by alpha / rank", least=1)
-    dropout: float = _setting(0.0, "dropout on LoRA's input", least=0, below=1)
+    init_from: Path | None = _setting(None, "a finished run whose adapter this one starts from")
+
+    method: Literal["lora", "adalora", "adapter", "p-tuning", "p-tuning-v2"] = _setting("lora", "the tuning method")
+    quantize: Quantization = _setting("none", "keep the frozen weights in 4 or 8 bits")
+    rank: int = _setting(16, "lora: the rank, on every linear layer but the head; adalora: the rank at first", least=1)
+    alpha: int = _setting(32, "lora, adalora: the update is scaled by alpha / rank", least=1)
+    dropout: float = _setting(0.0, "lora, adalora, adapter: dropout on the input", least=0, below=1)
+    target_rank: int = _setting(8, "adalora: the mean rank after pruning", least=1)
+    orthogonality: float = _setting(0.5, "adalora: the weight of its penalty", least=0)
+    bottleneck_size: int = _setting(64, "adapter: the width of the bottleneck", least=1)
+    virtual_tokens: int = _setting(32, "p-tuning, p-tuning-v2: learnt tokens before each row", least=1)
 
     epochs: int = _setting(3, "passes over the rows", least=1)
     max_steps: int | None = _setting(None, "train for exactly this many steps, in place of --epochs", least=1)
     rows_per_step: int = _setting(16, "rows in one optimiser step, over all processes", least=1)
-    learning_rate: float = _setting(2e-4, "AdamW's peak learning rate, which decays linearly", least=0)
+    task_caps: dict[str, int] = _table("most rows per epoch: N for each task, or TASK=N")
+    task_weights: dict[str, float] = _table("TASK=W repeats or thins a task's rows W times in each epoch")
+    learning_rate: float | None = _setting(None, "AdamW's peak rate (default: the method's own)", least=0)
     warmup_share: float = _setting(0.03, "share of the steps in which the rate rises", least=0, below=1)
     weight_decay: float = _setting(0.0, "AdamW's weight decay", least=0)
     max_grad_norm: float = _setting(1.0, "gradients are clipped to this norm; 0 turns that off", least=0)
     seed: int = _setting(0, "seed of the initial weights, the row order and dropout", least=0, below=2**32)
+
+    eval_every: int | None = _setting(None, "steps between dev scores (default: an epoch); 0 turns them off", least=0)
+    eval_rows: int = _setting(100, "dev rows of each task that an evaluation takes", least=1)
+    patience: int | None = _setting(None, "stop after this many dev scores without a better one", least=1)
+    save_every: int | None = _setting(None, "steps between checkpoints (default: ten minutes)", least=1)
+    wandb: str | None = _setting(None, "a Weights & Biases project to send the metrics to")
 
     max_length: int | None = _setting(None, _MAX_LENGTH, least=2)
     overlong: Literal["refuse", "trim", "skip"] = _setting("refuse", "what to do with rows past --max-length")
@@ -68,6 +95,14 @@ class TrainSettings(Settings):
     micro_batch_tokens: int | None = _setting(None, "tokens in one forward pass (default: by device)", least=1)
     gradient_checkpointing: bool | None = _setting(None, "recompute activations (default: when memory is short)")
     threads: int | None = _setting(None, _THREADS, least=1)
+    trust_remote_code: bool = _setting(False, _REMOTE_CODE)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.method == "adalora" and self.target_rank > self.rank:
+            raise InputError(f"AdaLoRA prunes from --rank {self.rank}, so --target-rank cannot be {self.target_rank}.")
+        if self.patience and (not self.dev or self.eval_every == 0):
+            raise InputError("--patience needs dev scores. Give --dev, and an --eval-every above 0.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,8 +119,19 @@ class GenerateSettings(Settings):
     overlong: Literal["refuse", "trim"] = _setting("refuse", "what to do with prompts past --max-length")
 
     dtype: Dtype = _setting("auto", "the weights' type; auto is float32 on a CPU, else the device's fastest")
+    quantize: Literal["as-trained", "none", "nf4", "int8"] = _setting("as-trained", "keep the weights in 4 or 8 bits")
     batch_rows: int = _setting(32, "most rows in a batch; fewer are taken when memory is short", least=1)
     threads: int | None = _setting(None, _THREADS, least=1)
+    trust_remote_code: bool = _setting(False, _REMOTE_CODE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportSettings(Settings):
+    out: Path = field(metadata={"help": "the folder for the merged model"})
+    run: Path | None = _setting(None, "a run folder (default: the newest finished one under runs/)")
+    model: str | None = _setting(None, "where the run's base model now is")
+    dtype: Dtype = _setting("auto", "the merged weights' type; auto is that of the base model")
+    trust_remote_code: bool = _setting(False, _REMOTE_CODE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,7 +139,7 @@ class BuildSettings(Settings):
     sources: list[Path] = field(metadata={"help": "CBLUE folders, zips or files; with --task, tables of your own"})
     out: Path = field(metadata={"help": "the folder for train.jsonl, dev.jsonl, test.jsonl and summary.json"})
     task: str | None = _setting(None, "a task's name, or a TOML file that defines one; needed for tables")
-    columns: dict[str, str] = field(default_factory=dict, metadata={"help": "FIELD=NAME for columns with other names"})
+    columns: dict[str, str] = _table("FIELD=NAME for columns with other names")
     split: tuple[float, ...] | None = _setting(None, "a table's shares for train, dev and test (default: 80 20)")
 
     templates: Path | None = _setting(None, "pools in place of the built-in ones, in TOML or the official JSON")
@@ -102,10 +148,8 @@ class BuildSettings(Settings):
     eval_labels: Literal["all", "sampled"] = _setting("all", "sampled: dev rows offer subsets, as the official ones do")
     candidates: int = _setting(30, "terms retrieved for each diagnosis", least=1)
 
-    cap: dict[str, int] = field(
-        default_factory=dict, metadata={"help": "most training rows: N for each task, or TASK=N"}
-    )
-    dev_cap: dict[str, int] = field(default_factory=dict, metadata={"help": "the same for dev rows"})
+    cap: dict[str, int] = _table("most training rows: N for each task, or TASK=N")
+    dev_cap: dict[str, int] = _table("the same for dev rows")
     shots: int | None = _setting(None, "keep this many training examples of each task, spread over its labels", least=1)
     seed: int = _setting(0, "the same seed gives the same bytes", least=0)
 
@@ -114,8 +158,6 @@ class BuildSettings(Settings):
         object.__setattr__(self, "sources", [Path(source).expanduser() for source in self.sources])
         if self.split is not None and not (len(self.split) <= 3 and min(self.split) >= 0 < sum(self.split) < math.inf):
             raise InputError("--split takes up to three shares for train, dev and test, such as --split 80 10 10.")
-        if min([*self.cap.values(), *self.dev_cap.values()], default=0) < 0:
-            raise InputError("A cap cannot be negative. Use 0 to leave a task's split out.")
         if self.layout == "shared-prefix" and self.eval_labels == "sampled":
             raise InputError("--layout shared-prefix fixes the labels, so it cannot go with --eval-labels sampled.")
 

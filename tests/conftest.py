@@ -1,9 +1,11 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+os.environ.setdefault("HF_DATASETS_CACHE", tempfile.mkdtemp())
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -34,7 +36,7 @@ def tiny_run(tiny_model, tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("overfit")
     data = write_rows(folder / "rows.jsonl", FEW_ROWS)
-    options = {"max_steps": 150, "learning_rate": 1e-2, "dtype": "float32"}
+    options = {"max_steps": 150, "eval_every": 0, "learning_rate": 1e-2, "dtype": "float32"}
     return train(TrainSettings(model=str(tiny_model), train=data, dev=data, out=folder / "run", **options))
 
 
@@ -44,3 +46,18 @@ def download(tmp_path):
     from tests.native import write_download
 
     return write_download(tmp_path / "下载 CBLUE")
+
+
+@pytest.fixture
+def quick_train(tiny_model, tmp_path):
+    """Trains in this process on a few rows, for two steps unless told otherwise."""
+    from promptcblue.settings import TrainSettings
+    from promptcblue.training import train
+    from tests.support import FEW_ROWS, write_rows
+
+    def quick_train(rows=FEW_ROWS, out="run", **options):
+        data = write_rows(tmp_path / "rows.jsonl", rows)
+        options = {"model": str(tiny_model), "train": data, "max_steps": 2, "dtype": "float32", **options}
+        return train(TrainSettings(out=out and tmp_path / out, **options))
+
+    return quick_train

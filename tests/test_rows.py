@@ -6,7 +6,8 @@ import pytest
 from promptcblue import samples
 from promptcblue.errors import InputError
 from promptcblue.files import move_aside, write_whole
-from promptcblue.rows import check_targets, read_rows
+from promptcblue.row_sources import read_rows
+from promptcblue.rows import with_targets
 from promptcblue.tasks import all_tasks
 from tests.support import FEW_ROWS, row, write_rows
 
@@ -72,11 +73,11 @@ def test_an_empty_or_unfinished_file_is_refused(tmp_path, content, message):
 
 
 def test_an_empty_target_is_valid_only_where_it_means_nothing_found(tmp_path):
-    check_targets(read_rows(write_rows(tmp_path / "a", [FEW_ROWS[0], row("CMeIE", "")])))
+    list(with_targets(read_rows(write_rows(tmp_path / "a", [FEW_ROWS[0], row("CMeIE", "")]))))
     with pytest.raises(InputError, match="b:2: this row has no gold"):
-        check_targets(read_rows(write_rows(tmp_path / "b", [FEW_ROWS[0], row("KUAKE-IR", "")])))
-    with pytest.raises(InputError, match="no row of this file has a gold"):
-        check_targets(read_rows(write_rows(tmp_path / "c", [row("CMeIE", "")])))
+        list(with_targets(read_rows(write_rows(tmp_path / "b", [FEW_ROWS[0], row("KUAKE-IR", "")]))))
+    with pytest.raises(InputError, match="as in a test split"):
+        list(with_targets(read_rows(write_rows(tmp_path / "c", [row("CMeIE", "")]))))
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

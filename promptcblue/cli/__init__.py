@@ -16,10 +16,19 @@ COMMANDS = {
     "parse": "turn answers into the leaderboard's structured file",
     "score": "score predictions with the official metrics",
     "submit": "write the zip for the PromptCBLUE or the CBLUE leaderboard",
+    "export": "merge a LoRA or AdaLoRA run into a standalone model",
+    "convert": "turn a Baichuan or ChatGLM checkpoint into one that transformers loads",
     "demo": "tune a small model on the packaged samples, and score it before and after",
 }
 
-_MODEL_STACK = {"accelerate", "peft", "psutil", "safetensors", "torch", "transformers"}
+_EXTRAS = {
+    "train": "accelerate datasets filelock google huggingface_hub peft psutil pyarrow safetensors sentencepiece "
+    "tokenizers torch transformers",
+    "deepspeed": "deepspeed",
+    "quant": "bitsandbytes",
+    "wandb": "wandb",
+    "modelscope": "modelscope",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -46,9 +55,13 @@ def run_command(name: str, argv: Sequence[str] | None = None) -> int:
     except (PromptCBLUEError, OSError) as error:
         return _fail(str(error))
     except ModuleNotFoundError as error:
-        if error.name not in _MODEL_STACK:
+        if not (
+            extra := next(
+                (extra for extra, names in _EXTRAS.items() if str(error.name).partition(".")[0] in names.split()), None
+            )
+        ):
             raise
-        return _fail(f"`{name}` needs {error.name}. In the project's folder, run: pip install '.[train]'")
+        return _fail(f"`{name}` needs {error.name}. In the project's folder, run: pip install '.[{extra}]'")
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130

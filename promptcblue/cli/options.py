@@ -30,6 +30,8 @@ def add_settings(parser: argparse.ArgumentParser, settings: type[Settings], **ow
             "help": field.metadata["help"] + (f" (default: {field.default})" if has_default else ""),
             **own_options.get(field.name, {}),
         }
+        if get_origin(kind) is dict:
+            options |= {"nargs": "+", "action": _Pairs, "type": _pair_reader(kind), "metavar": "NAME=VALUE"}
         if kind is bool:
             options = {"action": "store_true", "help": field.metadata["help"]}
         parser.add_argument(field.name if options.pop("positional", False) else flag_of(field.name), **options)
@@ -50,9 +52,28 @@ def read_recipe(path: Path, settings: type[Settings]) -> dict[str, Any]:
             raise InputError(f"{origin}: unknown setting {key.value!r}. {suggest(name, kinds)}")
         if name in values:
             raise InputError(f"{origin}: {name} is set twice. Keep one.")
-        if not node.tag.endswith(":null"):
+        if node.tag.endswith(":null"):
+            continue
+        if get_origin(kinds[name]) is dict:
+            pairs = [(k.value, v) for k, v in node.value] if isinstance(node, yaml.MappingNode) else [("", node)]
+            values[name] = {str(k): _read_value(v, get_args(kinds[name])[1], f"{origin}: {name}") for k, v in pairs}
+        else:
             values[name] = _read_value(node, _reader(kinds[name]), f"{origin}: {name}")
     return values
+
+
+class _Pairs(argparse.Action):
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
+        setattr(namespace, self.dest, getattr(namespace, self.dest, {}) | dict(values))
+
+
+def _pair_reader(kind: Any) -> Callable[[str], tuple[str, Any]]:
+    def pair(text: str) -> tuple[str, Any]:
+        """A value without a name stands for every name."""
+        name, value = text.split("=", maxsplit=1) if "=" in text else ("", text)
+        return name, get_args(kind)[1](value)
+
+    return pair
 
 
 def _read_value(node: yaml.Node, read: Callable[[str], Any], what: str) -> Any:

@@ -32,7 +32,7 @@ class Pieces:
             raise InputError(
                 f"{path} is not a sentencepiece model. Download it again (with `git lfs pull` in a clone)."
             ) from error
-        self._model = sentencepiece_model_pb2.ModelProto.FromString(content)  # type: ignore[attr-defined]
+        self._model = sentencepiece_model_pb2.ModelProto.FromString(content)
         trainer = self._model.trainer_spec
         if trainer.model_type != trainer.BPE or min(self.processor.bos_id(), self.processor.eos_id()) < 0:
             raise InputError(f"{path} is not a BPE model with start and end tokens. Use the published tokenizer.model.")

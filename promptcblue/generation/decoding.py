@@ -12,6 +12,8 @@ import torch
 
 from promptcblue.errors import DivergedError
 from promptcblue.modeling.device import free_bytes
+from promptcblue.modeling.sizes import Sizes
+from promptcblue.modeling.tuned import Speaker
 
 _PROMPT_TOKENS_PER_BATCH = 16_384
 _SHORTEST_SHARE = 0.6
@@ -33,47 +35,45 @@ class Request:
         return self.stopped or len(self.answer) >= self.max_new_tokens
 
 
-def decode(model: Any, requests: Sequence[Request], stops: Collection[int], batch_rows: int) -> Iterator[Request]:
-    """Answer the requests, and yield each when it is finished. The longest go first, to meet a lack of memory early."""
-    cache_tokens = free_bytes(model.device) // (2 * _cache_bytes_per_token(model))
+def longest_first(requests: Sequence[Request]) -> list[Request]:
+    """The order of decoding, which meets a lack of memory early."""
+    return sorted(requests, key=lambda request: -len(request.prompt))
+
+
+def decode(speaker: Speaker, requests: Sequence[Request], stops: Collection[int], batch_rows: int) -> Iterator[Request]:
+    """Answer the requests, and yield each when it is finished."""
+    model, sizes = speaker.model, Sizes.of(speaker.model.config)
+    token_bytes = 2 * sizes.layers * sizes.cached_heads * sizes.head_width * model.dtype.itemsize
+    cache_tokens = free_bytes(model.device) // (2 * token_bytes)
+    # Padding between a prefix and the prompt would push the prefix out of a sliding window early.
+    cannot_pad = speaker.steering.prefix is not None and getattr(model.config.get_text_config(), "sliding_window", None)
     batch: list[Request] = []
-    for request in sorted(requests, key=lambda request: -len(request.prompt)):
-        if batch and not _fit_together([*batch, request], batch_rows, cache_tokens):
-            yield from _decode_batch(model, batch, stops)
+    for request in longest_first(requests):
+        if batch and not _fit_together(
+            [*batch, request], batch_rows, cache_tokens, 1 if cannot_pad else _SHORTEST_SHARE
+        ):
+            yield from _decode_batch(speaker, batch, stops)
             batch = []
         batch.append(request)
-    yield from _decode_batch(model, batch, stops)
+    if batch:
+        yield from _decode_batch(speaker, batch, stops)
 
 
-def _fit_together(batch: list[Request], batch_rows: int, cache_tokens: int) -> bool:
+def _fit_together(batch: list[Request], batch_rows: int, cache_tokens: int, shortest_share: float) -> bool:
     width = len(batch[0].prompt)
     return (
         len(batch) <= batch_rows
-        and len(batch[-1].prompt) >= _SHORTEST_SHARE * width
+        and len(batch[-1].prompt) >= shortest_share * width
         and len(batch) * width <= _PROMPT_TOKENS_PER_BATCH
         and len(batch) * (width + max(request.max_new_tokens for request in batch)) <= cache_tokens
     )
 
 
-def _cache_bytes_per_token(model: Any) -> int:
-    config = model.config.get_text_config()
-    heads = getattr(config, "num_attention_heads", 1)
-    head_width = getattr(config, "head_dim", None) or config.hidden_size // heads
-    cached_heads = getattr(config, "num_key_value_heads", None) or heads
-    return 2 * config.num_hidden_layers * cached_heads * head_width * model.dtype.itemsize
-
-
-@torch.inference_mode()
-def _decode_batch(model: Any, batch: list[Request], stops: Collection[int]) -> Iterator[Request]:
-    width = max((len(request.prompt) for request in batch), default=0)
-    tokens = torch.tensor([[0] * (width - len(r.prompt)) + r.prompt for r in batch], device=model.device)
-    mask = torch.tensor([[0] * (width - len(r.prompt)) + [1] * len(r.prompt) for r in batch], device=model.device)
-    caches: dict[str, Any] = {}
+@torch.no_grad()
+def _decode_batch(speaker: Speaker, batch: list[Request], stops: Collection[int]) -> Iterator[Request]:
+    inputs = first_inputs(speaker.model, [request.prompt for request in batch])
     while batch:
-        positions = (mask.cumsum(dim=1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
-        output = model(tokens, attention_mask=mask, position_ids=positions, use_cache=True, logits_to_keep=1, **caches)
-        # The cache's name depends on the model family and on transformers' version.
-        caches = {name: value for name, value in output.items() if hasattr(value, "reorder_cache")}
+        output = speaker(inputs)
         best = output.logits[:, -1].max(dim=-1)
         if not best.values.isfinite().all():
             raise DivergedError("The model's output is not finite. Try --dtype float32, or check its weights.")
@@ -81,10 +81,53 @@ def _decode_batch(model: Any, batch: list[Request], stops: Collection[int]) -> I
             request.stopped = token in stops
             if not request.stopped:
                 request.answer.append(token)
-        tokens, mask = best.indices[:, None], torch.cat([mask, mask.new_ones(len(batch), 1)], dim=1)
-        if finished := [request for request in batch if request.is_finished]:
-            yield from finished
-            kept = [row for row, request in enumerate(batch) if not request.is_finished]
-            batch, tokens, mask = [batch[row] for row in kept], tokens[kept], mask[kept]
-            for cache in caches.values():
-                cache.reorder_cache(torch.tensor(kept, dtype=torch.long))
+        yield from (request for request in batch if request.is_finished)
+        kept = [row for row, request in enumerate(batch) if not request.is_finished]
+        inputs = _next_inputs(inputs, output, best.indices[:, None], kept) if kept else {}
+        batch = [batch[row] for row in kept]
+
+
+def first_inputs(model: Any, prompts: list[list[int]]) -> dict[str, Any]:
+    is_paired = model.config.is_encoder_decoder
+    tokens, mask = (
+        torch.nn.utils.rnn.pad_sequence(
+            [torch.tensor(row) for row in rows], batch_first=True, padding_side="right" if is_paired else "left"
+        ).to(model.device)
+        for rows in (prompts, [[1] * len(prompt) for prompt in prompts])
+    )
+    inputs = {"input_ids": tokens, "attention_mask": mask, "use_cache": True}
+    if is_paired:
+        return inputs | {"decoder_input_ids": torch.full_like(tokens[:, :1], decoder_start(model))}
+    return inputs | {"position_ids": (mask.cumsum(dim=1) - 1).clamp(min=0), "logits_to_keep": 1}
+
+
+def decoder_start(model: Any) -> int:
+    start = model.generation_config.decoder_start_token_id
+    return model.config.pad_token_id if start is None else start
+
+
+def _next_inputs(inputs: dict[str, Any], output: Any, tokens: torch.Tensor, kept: list[int]) -> dict[str, Any]:
+    # The cache's name depends on the model family and on transformers' version.
+    caches = {name: value for name, value in output.items() if hasattr(value, "reorder_cache")}
+    rows = slice(None) if len(kept) == len(tokens) else kept
+    for cache in caches.values() if rows is kept else ():
+        cache.reorder_cache(torch.tensor(kept))
+    mask = inputs["attention_mask"][rows]
+    if "decoder_input_ids" in inputs:
+        encoded = (output.encoder_last_hidden_state[rows],)
+        return {
+            "encoder_outputs": encoded,
+            "attention_mask": mask,
+            "decoder_input_ids": tokens[rows],
+            "use_cache": True,
+            **caches,
+        }
+    return (
+        inputs
+        | caches
+        | {
+            "input_ids": tokens[rows],
+            "attention_mask": torch.nn.functional.pad(mask, (0, 1), value=1),
+            "position_ids": inputs["position_ids"][rows, -1:] + 1,
+        }
+    )

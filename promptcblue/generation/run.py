@@ -9,14 +9,15 @@ import torch
 from promptcblue import __version__, samples
 from promptcblue.errors import InputError, listing
 from promptcblue.files import check_output, move_aside, sha256_of, short_hash, to_json, write_whole
-from promptcblue.generation.decoding import Request, decode
+from promptcblue.generation.decoding import Request, decode, longest_first
 from promptcblue.generation.journal import Journal, holds_job
-from promptcblue.modeling.chat import ChatEncoder, ChatFormat
-from promptcblue.modeling.device import dtype_name, fastest_dtype, set_threads
-from promptcblue.modeling.loading import BaseModel
-from promptcblue.modeling.methods import load_adapter
+from promptcblue.modeling.chat import ChatEncoder
+from promptcblue.modeling.device import dtype_name, fastest_dtype
+from promptcblue.modeling.processes import join_processes
 from promptcblue.modeling.trimming import trim_prompt
-from promptcblue.rows import Row, read_rows
+from promptcblue.modeling.tuned import Speaker, TunedModel, encoder_and_context
+from promptcblue.row_sources import read_rows
+from promptcblue.rows import Row
 from promptcblue.runs import ADAPTER, RunRecord, newest_run, read_run
 from promptcblue.settings import GenerateSettings
 from promptcblue.terminal import progress_bar, say
@@ -30,6 +31,7 @@ def generate(settings: GenerateSettings) -> Path:
     Raises:
         InputError: A file or setting is wrong, or prompts do not fit the context.
     """
+    state = join_processes(settings.threads)
     run = settings.run or (None if settings.model else newest_run())
     record = read_run(run) if run else None
     say(f"Using the {'' if settings.run else 'newest '}run {run}." if run else f"Using {settings.model}, untuned.")
@@ -37,44 +39,55 @@ def generate(settings: GenerateSettings) -> Path:
     rows = read_rows(data)
     check_output(out, data)
 
-    base = _open_base(settings.model, record)
-    encoder = ChatEncoder(base, ChatFormat(**record.chat_format) if record else ChatFormat.of(base))
-    requests = _make_requests(rows, encoder, base.context(settings.max_length), settings, record)
-    device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-    set_threads(settings.threads, device)
-    dtype = _choose_dtype(settings.dtype, device)
-    generated_by = _signature(base, run, dtype, settings, [sha256_of(data), asdict(encoder.chat)], requests)
+    tuned = TunedModel.open(run, settings.model, settings.trust_remote_code)
+    encoder, context = encoder_and_context(tuned.base, tuned.chat, tuned.settings, settings.max_length)
+    requests = _make_requests(rows, encoder, context, settings, record)
+    dtype = _choose_dtype(settings.dtype, state.device)
+    quantize = (
+        (record.settings["quantize"] if record else "none") if settings.quantize == "as-trained" else settings.quantize
+    )
+    generated_by = _signature(
+        tuned, settings, dtype, quantize, [[row.fields for row in rows], asdict(encoder.chat)], requests
+    )
     if holds_job(out, generated_by, len(rows)):
         say(f"{out} already holds the predictions of this model, data and settings.")
         return out
 
-    journal = Journal(out, short_hash(generated_by))
-    _keep_existing(out)
-    if journal.results:
-        say(f"Resuming: {len(journal.results):,} of {len(rows):,} rows are done.")
-    model = base.load_weights(dtype, "auto" if device.type == "cuda" else device)
-    model = (load_adapter(model, run) if run else model).eval()
-    pending = [request for request in requests if request.index not in journal.results]
+    journal = Journal(out, short_hash(generated_by), state.process_index)
+    done = journal.results()
+    state.wait_for_everyone()  # All must see the same rows as done before any adds to them.
+    if state.is_main_process:
+        _keep_existing(out)
+    if done:
+        say(f"Resuming: {len(done):,} of {len(rows):,} rows are done.")
+    pending = longest_first([request for request in requests if request.index not in done])
+    # One process spreads a large model over all GPUs; several take one GPU each.
+    device_map = "auto" if state.device.type == "cuda" and state.num_processes == 1 else state.device
+    try:
+        speaker = tuned.load(dtype, device_map, quantize)
+        _answer(speaker, pending[state.process_index :: state.num_processes], encoder, settings.batch_rows, journal)
+    except torch.OutOfMemoryError as error:
+        raise InputError("The GPU ran out of memory. Lower --batch-rows, or try --quantize nf4.") from error
+    state.wait_for_everyone()
+    if state.is_main_process:
+        _finish(out, rows, journal, generated_by)
+    state.wait_for_everyone()
+    return out
+
+
+def _answer(speaker: Speaker, requests: list[Request], encoder: ChatEncoder, batch_rows: int, journal: Journal) -> None:
     with progress_bar() as bar:
-        progress = bar.add_task("Generating", total=len(rows), completed=len(journal.results), note="")
-        for done in decode(model, pending, encoder.chat.stop_tokens, settings.batch_rows):
+        shown = bar.add_task("Generating", total=len(requests), note="")
+        for done in decode(speaker, requests, encoder.chat.stop_tokens, batch_rows):
             result = {"prediction": encoder.decode(done.answer), "cut_off": not done.stopped, "trimmed": done.trimmed}
             journal.add(done.index, result)
-            bar.advance(progress)
-    _finish(out, rows, journal, generated_by)
-    return out
+            bar.advance(shown)
 
 
 def _default_data(record: RunRecord | None) -> Path:
     dev = Path(record.data["dev"]["path"]) if record and "dev" in record.data else samples.DEV
     say("No --data given: using the packaged, model-written samples." if dev == samples.DEV else f"Using {dev}.")
     return dev
-
-
-def _open_base(model: str | None, record: RunRecord | None) -> BaseModel:
-    if record and model in (None, record.base_model):
-        return BaseModel.open(record.base_model, record.base_revision)
-    return BaseModel.open(str(model))
 
 
 def _choose_dtype(name: str, device: torch.device) -> torch.dtype:
@@ -111,20 +124,21 @@ def _make_requests(
 
 
 def _signature(
-    base: BaseModel,
-    run: Path | None,
-    dtype: torch.dtype,
+    tuned: TunedModel,
     settings: GenerateSettings,
-    inputs: list[object],
+    dtype: torch.dtype,
+    quantize: str,
+    inputs: object,
     requests: list[Request],
 ) -> str:
     """Names all that decides the predictions. It tells one job from another, and goes into the score's signature."""
+    base, run = tuned.base, tuned.run
     parts = {
         "model": f"{base.name if base.revision else Path(base.name).name}@{base.identity()}",
         "adapter": sha256_of(run / ADAPTER)[:12] if run else "none",
         "decoding": "greedy",
         "max_new_tokens": settings.max_new_tokens or "default",
-        "dtype": dtype_name(dtype),
+        "dtype": dtype_name(dtype) + ("" if quantize == "none" else f"+{quantize}"),
         "job": short_hash([__version__, inputs, [(r.prompt, r.max_new_tokens) for r in requests]]),
     }
     return "|".join(f"{name}:{value}" for name, value in parts.items())
@@ -137,9 +151,10 @@ def _keep_existing(out: Path) -> None:
 
 def _finish(out: Path, rows: list[Row], journal: Journal, generated_by: str) -> None:
     _keep_existing(out)  # Another job may have finished meanwhile.
-    results = [journal.results[index] | {"generated_by": generated_by} for index in range(len(rows))]
-    write_whole(out, (to_json(row.fields | result) for row, result in zip(rows, results, strict=True)))
-    journal.path.unlink(missing_ok=True)
+    results = journal.results()
+    signed = {"generated_by": generated_by}
+    write_whole(out, (to_json(row.fields | results[index] | signed) for index, row in enumerate(rows)))
+    journal.remove()
     say(f"Wrote {len(rows):,} predictions to {out}.")
-    if cut_off := sum(result["cut_off"] for result in journal.results.values()):
+    if cut_off := sum(result["cut_off"] for result in results.values()):
         say(f'{cut_off:,} of them hit the length limit and are marked "cut_off". --max-new-tokens raises it.')

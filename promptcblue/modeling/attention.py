@@ -3,6 +3,8 @@
 Every other layer treats tokens one by one, so this function is all that transformers' own model classes need.
 """
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,27 +29,42 @@ class PackedRows:
     shared: list[int]
     """For each row, how many of its first tokens an earlier row has put into the run."""
 
+    def after_prefix(self, length: int) -> "PackedRows":
+        """The same rows, in a run that starts with `length` more tokens which all of them share."""
+        prefix = torch.arange(length, device=self.slots.device)
+        slots = torch.cat([part for row in (self.slots + length).split(self.lengths) for part in (prefix, row)])
+        return PackedRows(slots, [n + length for n in self.lengths], [n + length for n in self.shared])
+
 
 def packed_attention(
-    module: torch.nn.Module,
+    module: Any,
     query: torch.Tensor,
     key: torch.Tensor,
     value: torch.Tensor,
     attention_mask: None,
     *,
     packed_rows: PackedRows,
+    prefix: torch.Tensor | None = None,
     scaling: float | None = None,
     dropout: float = 0.0,
     sliding_window: int | None = None,
     **_: Any,
 ) -> tuple[torch.Tensor, None]:
-    """Causal attention within each row. Inputs are [1, heads, tokens, width], the output [1, tokens, heads, width]."""
-    by_row = (
-        states.transpose(1, 2).index_select(1, packed_rows.slots).split(packed_rows.lengths, dim=1)
-        for states in (query, key, value)
-    )
+    """Causal attention within each row. Inputs are [1, heads, tokens, width], the output [1, tokens, heads, width].
+
+    Args:
+        prefix: Learnt keys and values that come before every row, as in `Steering`.
+    """
+    flat = [states.transpose(1, 2) for states in (query, key, value)]
+    rows = packed_rows
+    if prefix is not None:
+        keys, values = prefix[None, :, module.layer_idx].unbind(dim=2)
+        learnt = (flat[0].new_zeros(1, len(prefix), *flat[0].shape[2:]), keys, values)
+        flat = [torch.cat([first.to(states.dtype), states], dim=1) for first, states in zip(learnt, flat, strict=True)]
+        rows = rows.after_prefix(len(prefix))
+    by_row = (states.index_select(1, rows.slots).split(rows.lengths, dim=1) for states in flat)
     outputs = []
-    for shared, *states in zip(packed_rows.shared, *by_row, strict=True):
+    for shared, *states in zip(rows.shared, *by_row, strict=True):
         row_query, row_key, row_value = (state.transpose(1, 2) for state in states)
         mask = _window_mask(row_key.shape[2], sliding_window, query.device)
         # The shared tokens' queries come along, because a square causal problem gets every device's fast kernel.
@@ -64,10 +81,17 @@ def _window_mask(length: int, window: int | None, device: torch.device) -> torch
     return torch.ones(length, length, dtype=torch.bool, device=device).tril().triu(1 - window)
 
 
-def use_packed_attention(model: Any) -> bool:
-    """Switch a model over if it can take packed rows, and say whether it can."""
-    if model.config.model_type not in PACKABLE_MODELS:
-        return False
+def can_pack(config: Any) -> bool:
+    return config.model_type in PACKABLE_MODELS
+
+
+@contextlib.contextmanager
+def packed_attention_in(model: Any) -> Iterator[None]:
+    """Switch a model that can take packed rows over to them, and back for generation."""
+    usual = model.config._attn_implementation
     AttentionInterface.register(IMPLEMENTATION, packed_attention)
-    model.set_attn_implementation(IMPLEMENTATION)
-    return True
+    model.config._attn_implementation = IMPLEMENTATION if can_pack(model.config) else usual
+    try:
+        yield
+    finally:
+        model.config._attn_implementation = usual

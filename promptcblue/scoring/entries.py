@@ -8,7 +8,7 @@ from typing import Any
 from promptcblue.errors import InputError
 from promptcblue.files import read_json_objects
 from promptcblue.postprocess import Question
-from promptcblue.rows import Row, check_targets, make_rows
+from promptcblue.rows import Row, checked_rows, how_built, with_targets
 from promptcblue.tasks import Task, find_task
 
 
@@ -26,8 +26,7 @@ class Entry:
 
     @property
     def built(self) -> dict[str, Any]:
-        """How the row was built; empty for any other."""
-        return built if isinstance(built := self.fields.get("built"), dict) else {}
+        return how_built(self.fields)
 
     @property
     def group(self) -> dict[str, int] | None:
@@ -51,7 +50,7 @@ class AnswerFile:
         only = records[0][1] if len(records) == 1 else {}
         if only and all(isinstance(entries, list) for entries in only.values()):
             return cls(path, [], only)
-        return cls(path, make_rows(path, records), {})
+        return cls(path, list(checked_rows(path, records)), {})
 
     @property
     def has_predictions(self) -> bool:
@@ -83,8 +82,8 @@ class AnswerFile:
         return entries
 
     def gold(self, own_tasks: Iterable[Task] = ()) -> dict[Task, list[Entry]]:
-        if only_text := [row for row in self.rows if row.fields.get("gold") is None]:
-            check_targets(only_text)
+        for _ in with_targets(row for row in self.rows if row.fields.get("gold") is None):
+            pass
         entries = self.entries("target", own_tasks)
         if not self.rows and _all_blank(entries):
             raise InputError(f"{self.path}: no gold, as every answer is empty. Use a file with answers.")

@@ -98,7 +98,11 @@ def _score_task(task: Task, gold: list[Entry], predictions: list[Entry], details
 
 def _read_gold(answers: AnswerFile, gold: str | Path | None) -> AnswerFile:
     if gold is not None:
-        return AnswerFile.read(Path(gold))
+        key = AnswerFile.read(Path(gold))
+        if key.has_predictions and answers.rows and not answers.has_predictions:
+            # Taken as given, this would score the gold against itself.
+            raise InputError(f"{gold} holds the predictions and {answers.path} does not. Swap the two files.")
+        return key
     if not answers.has_predictions:
         raise InputError(
             f'{answers.path}: no row has a "prediction" beside its "target", so there is nothing to compare. '

@@ -1,5 +1,6 @@
 """Training: rows in, a run folder out."""
 
+from promptcblue.training.dry_run import dry_run
 from promptcblue.training.run import train
 
-__all__ = ["train"]
+__all__ = ["dry_run", "train"]

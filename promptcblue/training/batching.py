@@ -1,8 +1,7 @@
-"""From examples to steps, from a step to each process's share, and from a share to forward passes."""
+"""From a step to each process's share, and from a share to forward passes."""
 
 import itertools
-import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,14 +19,6 @@ class MicroBatch:
     """The answer tokens of all rows, flat."""
     label_logits: Any
     """The index that picks one row of the model's logits for each label."""
-
-
-def shuffled_steps(examples: Sequence[Example], rows_per_step: int, seed: int) -> Iterator[list[Example]]:
-    """Endless steps. Each epoch has every row once, so its last step may be smaller."""
-    shuffler = random.Random(seed)
-    while True:
-        order = shuffler.sample(examples, len(examples))
-        yield from (order[start : start + rows_per_step] for start in range(0, len(order), rows_per_step))
 
 
 def share_of(step: Sequence[Example], process: int, processes: int) -> list[Example]:
@@ -89,24 +80,49 @@ def _pack(group: list[tuple[Example, int]], device: torch.device) -> MicroBatch:
 
 def padded_batches(examples: Sequence[Example], most_tokens: int, device: torch.device) -> list[MicroBatch]:
     """Rows of similar length, for models that cannot take packed ones."""
+    return [_pad(group, device) for group in _similar_lengths(examples, most_tokens)]
+
+
+def paired_batches(examples: Sequence[Example], most_tokens: int, device: torch.device, start: int) -> list[MicroBatch]:
+    """For encoder-decoder models: the prompt goes to the encoder, and the answer, after `start`, to the decoder."""
+    batches = []
+    for group in _similar_lengths(examples, most_tokens):
+        prompts = [each.tokens[: each.prompt_length] for each in group]
+        answers = [[start, *each.tokens[each.prompt_length : -1]] for each in group]
+        inputs = {
+            "input_ids": _padded(prompts, device),
+            "attention_mask": _padded([[1] * len(prompt) for prompt in prompts], device),
+            "decoder_input_ids": _padded(answers, device),
+        }
+        is_answer = _padded([[1] * len(answer) for answer in answers], device).bool()
+        batches.append(MicroBatch(inputs, _labels(group, device), is_answer))
+    return batches
+
+
+def _similar_lengths(examples: Sequence[Example], most_tokens: int) -> list[list[Example]]:
     groups: list[list[Example]] = []
     for example in sorted(examples, key=lambda example: -len(example.tokens)):
         if not groups or (len(groups[-1]) + 1) * len(groups[-1][0].tokens) > most_tokens:
             groups.append([])
         groups[-1].append(example)
-    return [_pad(group, device) for group in groups]
+    return groups
+
+
+def _padded(rows: Sequence[Sequence[int]], device: torch.device) -> torch.Tensor:
+    width = max(map(len, rows))
+    return torch.tensor([[*row, *[0] * (width - len(row))] for row in rows], device=device)
 
 
 def _pad(group: list[Example], device: torch.device) -> MicroBatch:
     # Padding on the right needs no mask: a causal model never looks ahead.
     width = len(group[0].tokens) - 1
-    rows = [[*example.tokens[:-1], *[0] * (width + 1 - len(example.tokens))] for example in group]
+    tokens = _padded([example.tokens[:-1] for example in group], device)
     places = [
         (row, column - width)  # Counted from the end, because only the last columns get logits.
         for row, example in enumerate(group)
         for column in range(example.prompt_length - 1, len(example.tokens) - 1)
     ]
-    inputs = {"input_ids": torch.tensor(rows, device=device), "logits_to_keep": -min(column for _, column in places)}
+    inputs = {"input_ids": tokens, "logits_to_keep": -min(column for _, column in places)}
     return MicroBatch(inputs, _labels(group, device), tuple(torch.tensor(places, device=device).T))
 
 

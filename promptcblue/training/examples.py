@@ -1,15 +1,18 @@
-"""Rows as tokens, checked against the context before training starts."""
+"""Rows as tokens in a memory-mapped file, checked against the context before training starts."""
 
+import itertools
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 from promptcblue.errors import InputError, listing
 from promptcblue.modeling.chat import ChatEncoder
 from promptcblue.modeling.trimming import trim_prompt
 from promptcblue.rows import Row
 
-_CHUNK_ROWS = 1024  # The tokenizer's lists of Python integers are ten times the size of the arrays kept.
+_CHUNK_ROWS = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,45 +31,77 @@ class Example:
 
 
 @dataclass
+class TaskRows:
+    """Where one task's rows are in the file, and how long they are."""
+
+    indices: "array[int]" = field(default_factory=lambda: array("q"))
+    lengths: "array[int]" = field(default_factory=lambda: array("i"))
+    longest_answer: int = 0
+
+
+@dataclass
 class EncodedRows:
-    examples: list[Example] = field(default_factory=list)
-    longest_answers: dict[str, int] = field(default_factory=dict)
-    """In tokens, by task."""
+    tokens: Any = None
+    """A memory-mapped `datasets.Dataset` of prompts and answers."""
+    tasks: dict[str, TaskRows] = field(default_factory=dict)
     trimmed: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
 
+    def __len__(self) -> int:
+        return sum(len(rows.indices) for rows in self.tasks.values())
 
-def encode_rows(rows: list[Row], encoder: ChatEncoder, context: int, overlong: str) -> EncodedRows:
-    """Encode rows. No answer is ever cut, and a prompt only if `overlong` is "trim".
+    def examples(self, indices: Iterable[int]) -> list[Example]:
+        rows = self.tokens[list(map(int, indices))]
+        return list(map(Example.of, rows["prompt"], rows["answer"]))
+
+    @property
+    def longest(self) -> int:
+        return max(max(rows.lengths) for rows in self.tasks.values())
+
+
+def encode_rows(rows: Iterator[Row], encoder: ChatEncoder, context: int, overlong: str, file: Path) -> EncodedRows:
+    """Encode rows into `file`, a chunk at a time. No answer is ever cut, and a prompt only if `overlong` is "trim".
 
     Raises:
         InputError: Rows do not fit the context, and `overlong` does not deal with them.
     """
+    import datasets
+    import pyarrow as pa
+
     encoded = EncodedRows()
-    for row, prompt, answer in _tokenized(rows, encoder):
-        if (length := len(prompt) + len(answer)) > context:
-            trimmed = trim_prompt(row, encoder, context - len(answer)) if overlong == "trim" else None
-            (encoded.trimmed if trimmed else encoded.skipped).append(f"{row.origin}: {length:,} tokens")
-            if not trimmed:
-                continue
-            prompt = trimmed
-        encoded.examples.append(Example.of(prompt, answer))
-        encoded.longest_answers[row.task.name] = max(len(answer), encoded.longest_answers.get(row.task.name, 0))
-    if encoded.skipped and (overlong != "skip" or not encoded.examples):
+    schema = pa.schema(dict.fromkeys(("prompt", "answer"), pa.list_(pa.int32())))
+    with pa.ipc.new_stream(str(file), schema) as writer:
+        while chunk := list(itertools.islice(rows, _CHUNK_ROWS)):
+            writer.write_batch(
+                pa.RecordBatch.from_pylist(_encode_chunk(chunk, encoder, context, overlong, encoded), schema)
+            )
+    if encoded.skipped and (overlong != "skip" or not len(encoded)):
         raise InputError(
             f"These rows are longer than the context of {context:,} tokens"
             f"{', even when trimmed' if overlong == 'trim' else ''}:{listing(encoded.skipped)}\n"
             "Use --overlong trim to shorten their prompts (oldest dialogue turns first), --overlong skip to leave "
             "them out, or a longer --max-length or model."
         )
+    encoded.tokens = datasets.Dataset.from_file(str(file))
     return encoded
 
 
-def _tokenized(rows: list[Row], encoder: ChatEncoder) -> Iterator[tuple[Row, list[int], list[int]]]:
-    for start in range(0, len(rows), _CHUNK_ROWS):
-        chunk = rows[start : start + _CHUNK_ROWS]
-        prompts, answers = (
-            encoder.prompts([row.prompt for row in chunk]),
-            encoder.answers([row.target for row in chunk]),
-        )
-        yield from zip(chunk, prompts, answers, strict=True)
+def _encode_chunk(
+    rows: list[Row], encoder: ChatEncoder, context: int, overlong: str, encoded: EncodedRows
+) -> list[dict[str, list[int]]]:
+    kept: list[dict[str, list[int]]] = []
+    first = len(encoded)
+    prompts, answers = encoder.prompts([row.prompt for row in rows]), encoder.answers([row.target for row in rows])
+    for row, prompt, answer in zip(rows, prompts, answers, strict=True):
+        if (length := len(prompt) + len(answer)) > context:
+            trimmed = trim_prompt(row, encoder, context - len(answer)) if overlong == "trim" else None
+            (encoded.trimmed if trimmed else encoded.skipped).append(f"{row.origin}: {length:,} tokens")
+            if not trimmed:
+                continue
+            prompt = trimmed
+        task = encoded.tasks.setdefault(row.task.name, TaskRows())
+        task.indices.append(first + len(kept))
+        task.lengths.append(len(prompt) + len(answer))
+        task.longest_answer = max(task.longest_answer, len(answer))
+        kept.append({"prompt": prompt, "answer": answer})
+    return kept

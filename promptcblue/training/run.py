@@ -1,147 +1,134 @@
 """One training run, from its files to its folder."""
 
 import contextlib
-import math
 import platform
-import time
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import torch
 from accelerate.utils import broadcast_object_list
 
 from promptcblue import __version__
-from promptcblue.errors import DivergedError, listing
-from promptcblue.files import sha256_of
-from promptcblue.modeling.chat import ChatEncoder, ChatFormat
-from promptcblue.modeling.device import dtype_name
-from promptcblue.modeling.loading import BaseModel
-from promptcblue.rows import check_targets, read_rows
-from promptcblue.runs import RunRecord, check_unused, new_folder, reserved_folder
+from promptcblue.errors import InputError
+from promptcblue.modeling.device import peak_bytes
+from promptcblue.runs import RECORD, RunRecord, check_unused
 from promptcblue.settings import TrainSettings
-from promptcblue.terminal import console, progress_bar, say
-from promptcblue.training.batching import shuffled_steps
-from promptcblue.training.examples import EncodedRows, Example, encode_rows
-from promptcblue.training.trainer import Trainer, start_accelerator
+from promptcblue.terminal import say
+from promptcblue.training.backends import zero_stage
+from promptcblue.training.checkpoints import Progress, claimed_folder, restore
+from promptcblue.training.dry_run import count_weights, describe_share
+from promptcblue.training.evaluation import checked_loss
+from promptcblue.training.job import Job, prepared_job
+from promptcblue.training.loop import fit
+from promptcblue.training.trainer import Trainer
 
 
 def train(settings: TrainSettings) -> Path:
-    """Train an adapter and return its run folder.
+    """Train an adapter, or resume the unfinished run of the same settings, and return its folder.
 
     Raises:
         InputError: A file or setting is wrong. This is found before the weights are loaded.
         DivergedError: The loss stopped being finite.
+        StoppedError: A signal stopped the run, after a checkpoint.
     """
-    if settings.out:
+    if settings.out and (settings.out / RECORD).exists():
         check_unused(settings.out)
-    files = {split: path for split, path in (("train", settings.train), ("dev", settings.dev)) if path}
-    rows = {split: read_rows(path) for split, path in files.items()}
-    for split_rows in rows.values():
-        check_targets(split_rows)
-    accelerator, dtype = start_accelerator(settings)
-    if not accelerator.is_main_process:
-        console.quiet = True
-    base = BaseModel.open(settings.model)
-    encoder = ChatEncoder(base, ChatFormat.of(base))
-    context = base.context(settings.max_length)
-    encoded = {split: encode_rows(rows.pop(split), encoder, context, settings.overlong) for split in files}
-    data = {split: _describe_data(files[split], encoded[split]) for split in files}
-
-    is_main = accelerator.is_main_process
-    with reserved_folder(settings.out, settings.method) if is_main else contextlib.nullcontext(Path()) as folder:
-        longest_row = max(len(example.tokens) for example in encoded["train"].examples)
-        trainer = Trainer(accelerator, base.load_weights(dtype, accelerator.device), settings, longest_row)
-        settings = replace(
-            settings,
-            dtype=dtype_name(dtype),  # type: ignore[arg-type]
-            micro_batch_tokens=trainer.micro_batch_tokens,
-            gradient_checkpointing=trainer.checkpointing,
+    with prepared_job(settings) as job, contextlib.ExitStack() as stack:
+        is_main = job.accelerator.is_main_process
+        claimed = (
+            stack.enter_context(claimed_folder(settings.out, settings.method, job.identity())) if is_main else None
         )
-        _announce(trainer, settings, accelerator)
-        results = _fit(trainer, settings, encoded) | {"device": accelerator.device.type}
-        if is_main:
-            record = RunRecord(
-                finished=datetime.now(UTC).isoformat(timespec="microseconds"),
-                base_model=base.name,
-                base_revision=base.revision,
-                chat_format=asdict(encoder.chat),
-                longest_answers=encoded["train"].longest_answers,
-                settings=settings.as_json(),
-                data=data,
-                versions=_versions(),
-                results=results | {"processes": accelerator.num_processes},
-            )
-            folder = _save(folder, trainer, record)
-    return broadcast_object_list([folder])[0]
+        folder = broadcast_object_list([claimed])[0]
+        try:
+            return _train_in(folder, job)
+        except torch.OutOfMemoryError as error:
+            raise InputError(
+                "The GPU ran out of memory. Lower --micro-batch-tokens, or try --gradient-checkpointing true, "
+                "--quantize nf4 or ZeRO-3; --dry-run gives an estimate."
+            ) from error
 
 
-def _describe_data(path: Path, encoded: EncodedRows) -> dict[str, Any]:
-    for verb, origins in (("Trimmed", encoded.trimmed), ("Skipped", encoded.skipped)):
-        if origins:
-            say(f"{verb} these rows, which are longer than the context:{listing(origins)}")
-    tokens = sum(len(example.tokens) for example in encoded.examples)
-    say(f"{path}: {len(encoded.examples):,} rows, {tokens:,} tokens.")
-    return {
-        "path": str(path.resolve()),
-        "sha256": sha256_of(path),
-        "rows": len(encoded.examples),
-        "tokens": tokens,
-        "trimmed": encoded.trimmed,
-        "skipped": encoded.skipped,
-    }
-
-
-def _announce(trainer: Trainer, settings: TrainSettings, accelerator: Any) -> None:
-    tuned, total = trainer.model.get_nb_trainable_parameters()
-    say(f"Tuning {tuned:,} weights ({tuned / total:.2%}) of {settings.model} with {settings.method}.")
+def _train_in(folder: Path, job: Job) -> Path:
+    settings, accelerator = job.settings, job.accelerator
+    base = job.base.load_weights(
+        job.dtype, None if zero_stage(accelerator) == 3 else accelerator.device, settings.quantize
+    )
+    frozen = count_weights(base)
+    trainer = Trainer(accelerator, base, settings, job.schedule.count, job.longest_row)
+    tuned = count_weights(trainer.method) - frozen
+    say(describe_share(settings, tuned, frozen))
     say(
         f"Running in {settings.dtype} on {accelerator.num_processes} × {accelerator.device.type}, "
         + ("with packed rows" if trainer.is_packed else "with padded batches, as this model cannot take packed rows")
-        + (", recomputing activations to save memory." if trainer.checkpointing else ".")
+        + (", recomputing activations to save memory." if trainer.plan.checkpointing else ".")
     )
-
-
-def _fit(trainer: Trainer, settings: TrainSettings, encoded: dict[str, EncodedRows]) -> dict[str, Any]:
-    examples = encoded["train"].examples
-    count = settings.max_steps or settings.epochs * math.ceil(len(examples) / settings.rows_per_step)
-    started, losses = time.perf_counter(), []
-    with progress_bar() as bar:
-        progress = bar.add_task("Training", total=count, note="")
-        for loss in trainer.fit(shuffled_steps(examples, settings.rows_per_step, settings.seed), count):
-            losses.append(loss)
-            bar.update(progress, advance=1, note=f"loss {loss:.4f}")
-            if not console.is_terminal and len(losses) % math.ceil(count / 20) == 0:  # A log file shows no bar.
-                say(f"Step {len(losses)} of {count}: loss {loss:.4f}")
-    results = {"steps": count, "seconds": round(time.perf_counter() - started, 1), "losses": losses}
-    # No step has checked the last update, so without dev rows one training row does.
-    final_loss = _mean_loss(trainer, encoded["dev"].examples if "dev" in encoded else examples[:1])
-    if "dev" in encoded:
-        say(f"Dev loss: {final_loss:.4f}")
-        results["dev_loss"] = final_loss
-    return results
-
-
-def _mean_loss(trainer: Trainer, examples: list[Example]) -> float:
-    loss = trainer.loss_on(examples[start : start + 256] for start in range(0, len(examples), 256))
-    if not math.isfinite(loss):
-        raise DivergedError(f"After the last step the loss is {loss}, so nothing was saved. Lower --learning-rate.")
-    return loss
-
-
-def _save(folder: Path, trainer: Trainer, record: RunRecord) -> Path:
-    if folder.exists() and any(folder.iterdir()):
-        say(f"Something else wrote to {folder} during training, so this run takes another name.")
-        folder = new_folder(folder)
-    # LoRA leaves the embeddings alone; left to decide, peft asks the hub whether they changed.
-    trainer.model.save_pretrained(folder, save_embedding_layers=False)
-    (folder / "README.md").unlink(missing_ok=True)  # peft's blank model card.
-    record.save(folder)
-    say(f"Saved the run to {folder}.")
+    if settings.init_from:
+        trainer.backend.set_values(trainer.method.read(settings.init_from, trainer.backend.values()))
+    progress = restore(folder, trainer)
+    if progress.step:
+        say(f"Resuming {folder} after step {progress.step}.")
+    if settings.wandb:
+        _start_wandb(job, folder)
+    fit(trainer, job.schedule, job.dev, settings, folder, progress)
+    if not job.dev:  # No step has checked the last update.
+        checked_loss(trainer, job.splits["train"].encoded.examples([0]))
+    weights = progress.best_weights or trainer.backend.values()
+    if accelerator.is_main_process:
+        trainer.method.save(folder, weights, job.base.name)
+        _record(job, trainer, progress, tuned / frozen).save(folder)
+        for tracker in accelerator.trackers:
+            tracker.finish()
+    accelerator.wait_for_everyone()
+    kept = f", with the weights of step {progress.best['step']}, which scored best" if progress.best else ""
+    say(f"Saved the run to {folder}{kept}.")
     return folder
 
 
-def _versions() -> dict[str, str]:
+def _start_wandb(job: Job, folder: Path) -> None:
+    import wandb
+
+    # Paths, the command line and the console can all name a patient or a ward, so only numbers are sent.
+    numbers = {name: value for name, value in job.settings.as_json().items() if isinstance(value, int | float)}
+    private = wandb.Settings(
+        console="off", disable_git=True, disable_code=True, x_disable_meta=True, x_disable_stats=True
+    )
+    options = {"wandb": {"dir": str(folder), "settings": private}}
+    job.accelerator.init_trackers(job.settings.wandb, numbers | {"method": job.settings.method}, options)
+
+
+def _record(job: Job, trainer: Trainer, progress: Progress, share: float) -> RunRecord:
+    plan, kept = trainer.plan, progress.best or progress.metrics[-1]
+    settings = replace(
+        job.settings,
+        learning_rate=trainer.learning_rate,
+        micro_batch_tokens=plan.micro_batch_tokens,
+        gradient_checkpointing=plan.checkpointing,
+    )
     libraries = {name: version(name) for name in ("torch", "transformers", "tokenizers", "peft", "accelerate")}
-    return {"promptcblue": __version__, "python": platform.python_version(), **libraries}
+    results: dict[str, Any] = {
+        "steps": progress.step,
+        "kept_step": kept["step"],
+        **{name: value for name, value in kept.items() if name.startswith("dev_")},
+        "trainable_share": share,
+        "seconds": round(progress.seconds, 1),
+        "tokens_per_second": round(sum(metrics["tokens"] for metrics in progress.metrics) / progress.seconds, 1),
+        "peak_gb": round(peak_bytes(job.accelerator.device) / 1e9, 2),
+        "device": job.accelerator.device.type,
+        "processes": job.accelerator.num_processes,
+        "zero_stage": zero_stage(job.accelerator),
+    }
+    return RunRecord(
+        finished=datetime.now(UTC).isoformat(timespec="microseconds"),
+        base_model=job.base.name,
+        base_revision=job.base.revision,
+        base_identity=job.base.identity(),
+        chat_format=asdict(job.encoder.chat),
+        longest_answers={name: rows.longest_answer for name, rows in job.splits["train"].encoded.tasks.items()},
+        settings=settings.as_json(),
+        data={name: split.description for name, split in job.splits.items()},
+        versions={"promptcblue": __version__, "python": platform.python_version(), **libraries},
+        results=results,
+    )

@@ -55,6 +55,7 @@ def test_the_demo_prints_scores_before_and_after(tiny_model, tmp_path):
         ("train --dev mine.json", "Qwen"),
         ("train --model m --train missing.json", "missing.json: No such file"),
         ("train --method lroa", "Did you mean lora?"),
+        ("train --task-caps MedDG=-1", "from 0 up"),
         ("train --epochs 0", "--epochs is 0, but must be at least 1"),
         ("train --learning-rate nan", "--learning-rate is nan"),
         ("generate", "no finished run"),

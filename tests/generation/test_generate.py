@@ -13,7 +13,7 @@ from promptcblue.generation import generate
 from promptcblue.scoring import score_files
 from promptcblue.settings import GenerateSettings
 from tests.support import FEW_ROWS, ROOT, read_lines, row, run_python, write_rows
-from tests.tiny import DONE
+from tests.tiny import DONE, save_model
 
 
 @pytest.fixture
@@ -117,3 +117,9 @@ def test_a_damaged_or_newer_run_is_explained(answer, tiny_run, tmp_path):
     (run / "run.json").write_text('{"format_version": 2}')
     with pytest.raises(InputError, match="Upgrade"):
         answer(run=run)
+
+
+def test_a_run_refuses_other_base_weights_than_its_own(answer, tiny_model, tmp_path):
+    assert answer(model=str(shutil.copytree(tiny_model, tmp_path / "copy")))[0]["prediction"] == "相关"
+    with pytest.raises(InputError, match="trained on other weights"):
+        answer(model=str(save_model(tmp_path / "other", "qwen3")))

@@ -2,7 +2,7 @@ import pytest
 
 from promptcblue.postprocess import Question
 from promptcblue.postprocess.label import Label
-from promptcblue.rows import read_rows
+from promptcblue.row_sources import read_rows
 from promptcblue.scoring import parse_file, score_files
 from promptcblue.tasks import all_tasks
 from tests.support import read_json, read_lines

@@ -33,7 +33,7 @@ def test_the_oracle(reference):
 
 def test_the_official_empty_files_are_refused(reference):
     for predictions, gold in [("test_predictions", "dev"), ("dev", "test"), ("results", "results"), ("dev", "results")]:
-        with pytest.raises(InputError, match=r"no predictions|no gold|no row of this file has a gold"):
+        with pytest.raises(InputError, match=r"no predictions|no gold"):
             score_files(reference / f"toy/{predictions}.json", reference / f"toy/{gold}.json")
 
 
@@ -91,6 +91,7 @@ def test_a_subset_of_tasks_names_those_left_out(score):
         ([*ANSWERED, FEW_ROWS[0]], None, 'p:6: this row has no "prediction"'),
         ([*ANSWERED, row("KUAKE-IR", "", prediction="相关")], None, "p:6: this row has no gold"),
         ([row("KUAKE-IR", "也许吧", prediction="相关")], None, "p:1: the gold answer"),
+        (FEW_ROWS, ANSWERED, "Swap the two files"),
         (ANSWERED[1:], FEW_ROWS, "1 predictions but 2 gold rows"),
         (ANSWERED, FEW_ROWS[:3], "1 predictions but 0 gold rows"),
         (ANSWERED[::-1], FEW_ROWS, "the prompt is not the one at .*g:1"),

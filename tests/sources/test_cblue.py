@@ -94,6 +94,6 @@ def test_two_different_files_for_one_split_are_refused(download, tmp_path):
 def test_the_real_files_build_and_reach_their_ceilings(reference, tmp_path):
     tasks = build_rows(tmp_path / "out", reference.parent / "cblue")[0]["tasks"]
     least = {"CMeEE-V2": 98.5, "CMeIE-V2": 99, "CHIP-MDCFNPC": 98, "CHIP-CDN": 90}
-    assert len(tasks) == 12
+    assert len(tasks) == 11
     assert {name for name, task in tasks.items() if task["ceiling"]["score"] < least.get(name, 99.5)} == set()
     assert tasks["CHIP-CDN"]["ceiling"]["retrieval_recall"] >= 90

@@ -1,39 +1,32 @@
-import hashlib
+import os
+import shutil
+from collections import Counter
 from dataclasses import fields
 
+import pyarrow.parquet
 import pytest
 import torch
-from safetensors.torch import load_file
 
 from promptcblue.errors import DivergedError, InputError
+from promptcblue.generation import generate
 from promptcblue.runs import ADAPTER, read_run
-from promptcblue.settings import TrainSettings
-from promptcblue.training import train
-from tests.support import FEW_ROWS, ROOT, read_json, row, run_python, write_rows
+from promptcblue.scoring import score_files
+from promptcblue.settings import GenerateSettings, TrainSettings
+from promptcblue.training import dry_run
+from promptcblue.training.evaluation import DevSet
+from tests.support import FEW_ROWS, read_json, read_lines, row, run_python, write_rows
 
 LONG_ROW = row("MedDG", "多喝水。", "请回复。\n" + "患者：还是不舒服\n" * 20 + "答：")
 
 
-@pytest.fixture
-def quick_train(tiny_model, tmp_path):
-    def quick_train(rows=FEW_ROWS, out="run", **options):
-        data = write_rows(tmp_path / "rows.jsonl", rows)
-        options = {"max_steps": 2, "dtype": "float32", **options}
-        return train(TrainSettings(model=str(tiny_model), train=data, out=tmp_path / out, **options))
-
-    return quick_train
-
-
 def test_the_run_folder_records_everything(tiny_run, tiny_model):
-    assert {file.name for file in tiny_run.iterdir()} == {"adapter_config.json", ADAPTER, "run.json"}
+    assert {file.name for file in tiny_run.iterdir()} == {"adapter_config.json", ADAPTER, "metrics.jsonl", "run.json"}
     record = read_json(tiny_run / "run.json")
     assert (record["format_version"], record["base_model"]) == (1, str(tiny_model))
     assert record["settings"].keys() == {field.name for field in fields(TrainSettings)}
-    assert (
-        record["data"]["train"]["sha256"] == hashlib.sha256((tiny_run.parent / "rows.jsonl").read_bytes()).hexdigest()
-    )
+    assert len(record["data"]["train"]["rows_sha256"]) == 64
     assert record["versions"]["torch"] == torch.__version__
-    assert record["results"]["dev_loss"] < record["results"]["losses"][0] / 20
+    assert record["results"]["dev_loss"] < read_lines(tiny_run / "metrics.jsonl")[0]["loss"] / 20
 
 
 def test_the_seed_decides_the_adapter(quick_train):
@@ -74,14 +67,76 @@ def test_a_diverged_run_leaves_nothing(quick_train, tmp_path, steps):
     assert not (tmp_path / "run").exists()
 
 
-def test_two_processes_give_the_weights_of_one(quick_train, tiny_model, tmp_path):
-    # The second step has one row, which leaves a process idle.
-    alone = quick_train(rows_per_step=4, max_steps=3, micro_batch_tokens=100, dev=tmp_path / "rows.jsonl")
-    flags = "--train rows.jsonl --dev rows.jsonl --out two --rows-per-step 4 --max-steps 3 --micro-batch-tokens 100"
-    launch = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", 2]
-    script = [ROOT / "train/sft.py", "--model", tiny_model, "--dtype", "float32", *flags.split()]
-    run_python(*launch, *script, cwd=tmp_path)
-    one, two = read_run(alone).results, read_run(tmp_path / "two").results
-    assert two["processes"] == 2
-    assert [*two["losses"], two["dev_loss"]] == pytest.approx([*one["losses"], one["dev_loss"]], rel=1e-5)
-    torch.testing.assert_close(load_file(tmp_path / "two" / ADAPTER), load_file(alone / ADAPTER), atol=2e-5, rtol=0)
+def test_the_kept_weights_are_those_with_the_best_score_and_patience_stops_early(quick_train, tmp_path, monkeypatch):
+    scores = iter([10, 30, 20, 25, 99])
+    monkeypatch.setattr(DevSet, "scores", lambda *_: {"dev_score": next(scores)})
+    options = {"dev": tmp_path / "rows.jsonl", "max_steps": 100, "eval_every": 2, "patience": 2, "learning_rate": 1e-2}
+    run = quick_train(**options)
+    results, last = read_run(run).results, read_lines(run / "metrics.jsonl")[-1]
+    assert (results["steps"], results["kept_step"], results["dev_score"]) == (8, 4, 30)
+    assert last["dev_loss"] < results["dev_loss"]
+    reloaded = quick_train(out="again", init_from=run, dev=options["dev"], learning_rate=0, eval_every=0)
+    assert read_run(reloaded).results["dev_loss"] == pytest.approx(results["dev_loss"], rel=1e-5)
+
+
+def test_the_dev_score_is_that_of_generating_and_scoring(quick_train, tmp_path):
+    run = quick_train(dev=tmp_path / "rows.jsonl", max_steps=40, eval_every=20, learning_rate=1e-2)
+    scores = score_files(generate(GenerateSettings(run=run, out=tmp_path / "p")))
+    assert 0 < scores.overall == pytest.approx(read_run(run).results["dev_score"])
+
+
+def test_tasks_can_be_capped_and_weighted(quick_train):
+    rows = [row("KUAKE-IR", "相关")] * 9 + [row("CMeIE", "")] * 2
+    run = quick_train(rows, max_steps=None, epochs=1, rows_per_step=1, task_caps={"": 4}, task_weights={"CMeIE": 2.5})
+    steps_by_length = Counter(line["tokens"] for line in read_lines(run / "metrics.jsonl"))
+    assert [count for _, count in sorted(steps_by_length.items())] == [5, 4]
+
+
+def test_parquet_and_hub_rows_train_as_json_rows_do(quick_train, tmp_path):
+    (folder := tmp_path / "set").mkdir()
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(FEW_ROWS), folder / "train.parquet")
+    sources = [tmp_path / "rows.jsonl", folder / "train.parquet", f"hub:{folder}:train"]
+    runs = [quick_train(out=f"run{n}", train=source) for n, source in enumerate(sources)]
+    assert len({(run / ADAPTER).read_bytes() for run in runs}) == 1
+
+
+def test_a_dry_run_needs_no_weights_and_shows_the_plan(tiny_model, tmp_path, capsys):
+    folder = shutil.copytree(tiny_model, tmp_path / "model", ignore=shutil.ignore_patterns("*.safetensors"))
+    dry_run(
+        TrainSettings(
+            model=str(folder), train=write_rows(tmp_path / "r", FEW_ROWS), dtype="float32", out=tmp_path / "o"
+        )
+    )
+    shown = capsys.readouterr().out
+    assert "<|turn|>assistant\n\n── Loss on these 7 tokens\n相关<|end|>" in shown
+    assert all(part in shown for part in ("KUAKE-IR", "3 steps of 16 rows", "lora tunes 32,768 weights", "GB free"))
+    assert not (tmp_path / "o").exists()
+
+
+_OFFLINE = """
+import sys
+def refuse(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo"):
+        print("NETWORK", event, arguments)
+        raise OSError("no network")
+sys.addaudithook(refuse)
+from promptcblue.cli import main
+sys.exit(main(sys.argv[1:]) or main(["generate", "--max-new-tokens", "2"]) or main(["export", "--out", "merged"]))
+"""
+
+
+def test_with_local_files_nothing_touches_the_network(tiny_model, tmp_path):
+    data = write_rows(tmp_path / "rows.jsonl", FEW_ROWS)
+    flags = ["--model", tiny_model, "--train", data, "--dev", data, "--max-steps", 2]
+    assert "NETWORK" not in run_python("-c", _OFFLINE, "train", *flags, cwd=tmp_path).stdout
+
+
+def test_wandb_gets_the_metrics_and_no_text(tiny_model, tmp_path):
+    data = write_rows(tmp_path / "ward-seven.jsonl", FEW_ROWS)
+    flags = ["--model", tiny_model, "--train", data, "--dev", data, "--max-steps", 2, "--eval-every", 1, "--out", "run"]
+    offline = os.environ | {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+    run_python("-m", "promptcblue", "train", *flags, "--wandb", "trial", cwd=tmp_path, env=offline)
+    (log,) = (tmp_path / "run").glob("wandb/offline-*/*.wandb")
+    assert b"dev_score" in log.read_bytes()
+    for content in (log.read_bytes(), (tmp_path / "run/metrics.jsonl").read_bytes()):
+        assert not any(text.encode() in content for text in ("ward-seven", "头痛", "多久了"))

@@ -8,19 +8,23 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from peft import LoraConfig, get_peft_model
+from peft import PeftModel
+from peft.tuners.adalora import RankAllocator
 
 from promptcblue import samples
-from promptcblue.errors import DivergedError
+from promptcblue.errors import DivergedError, InputError
 from promptcblue.modeling.attention import PACKABLE_MODELS
 from promptcblue.modeling.chat import ChatEncoder, ChatFormat
 from promptcblue.modeling.loading import BaseModel
-from promptcblue.rows import read_rows
+from promptcblue.modeling.methods import METHODS
+from promptcblue.modeling.steering import placeholders
+from promptcblue.row_sources import read_rows
 from promptcblue.settings import TrainSettings
-from promptcblue.training.batching import packed_batches, share_of, shuffled_steps
+from promptcblue.training.backends import start_accelerator
+from promptcblue.training.batching import packed_batches, share_of
 from promptcblue.training.examples import Example
-from promptcblue.training.trainer import Trainer, start_accelerator
-from tests.tiny import make_model
+from promptcblue.training.trainer import Trainer
+from tests.tiny import TURN, make_model
 
 
 def random_examples():
@@ -35,19 +39,22 @@ def random_examples():
     return [Example.of(*pair) for pair in rows]
 
 
-def make_trainer(base, **options):
-    settings = TrainSettings(model="", train=Path(), dtype="float32", **options)
-    return Trainer(start_accelerator(settings)[0], base, settings, longest_row=64)
+def make_trainer(base, steps=4, **options):
+    settings = TrainSettings(model="", train=Path(), dtype="float32", virtual_tokens=3, **options)
+    return Trainer(start_accelerator(settings)[0], base, settings, steps, longest_row=64)
 
 
-def trainer_and_plain_twin(base, **options):
+def trainer_and_plain_twin(base, folder, **options):
+    """A trainer with random adapter weights, and plain peft with the adapter that it saves."""
     twin = copy.deepcopy(base)
     trainer = make_trainer(base, **options)
-    for name, weight in trainer.model.named_parameters():
-        if "lora_B" in name:  # At zero, half of the gradients would be zero too.
+    for weight in trainer.method.trainable().values():
+        if not weight.any():  # At zero, half of the gradients would be zero too.
             torch.nn.init.normal_(weight, std=0.02)
-    plain = get_peft_model(twin, LoraConfig(task_type="CAUSAL_LM", r=16, lora_alpha=32, target_modules="all-linear"))
-    plain.load_state_dict(trainer.model.state_dict())
+    trainer.method.save(folder, trainer.backend.values(), "")
+    plain = PeftModel.from_pretrained(twin, folder)
+    for name, weight in plain.named_parameters():
+        weight.requires_grad = "lora_" in name or "prompt_encoder" in name
     return trainer, plain
 
 
@@ -55,62 +62,110 @@ def plain_backward(plain, examples):
     total, answer_tokens = 0.0, sum(example.answer_length for example in examples)
     for example in examples:
         tokens = torch.tensor([list(example.tokens)])
-        labels = tokens.clone()
-        labels[0, : example.prompt_length] = -100
-        loss = plain(input_ids=tokens, labels=labels).loss * example.answer_length / answer_tokens
+        prompt, answer = tokens[:, : example.prompt_length], tokens[:, example.prompt_length :]
+        if plain.config.is_encoder_decoder:
+            shifted = torch.tensor([[TURN, *answer[0, :-1]]])
+            logits = plain(input_ids=prompt, attention_mask=torch.ones_like(prompt), decoder_input_ids=shifted).logits[
+                0
+            ]
+        else:
+            logits = plain(input_ids=tokens, attention_mask=torch.ones_like(tokens)).logits[0, -answer.numel() - 1 : -1]
+        loss = torch.nn.functional.cross_entropy(logits, answer[0], reduction="sum") / answer_tokens
         loss.backward()
         total += loss.item()
     return total
 
 
 def assert_same_loss_and_gradients(trainer, plain, examples):
-    expected = plain_backward(plain, examples)
+    method, expected = trainer.method, plain_backward(plain, examples)
+    opening = placeholders(3 * method.has_prompt)
+    examples = [Example.of([*opening, *e.tokens[: e.prompt_length]], e.tokens[e.prompt_length :]) for e in examples]
     assert trainer.backward(examples) == pytest.approx(expected, rel=1e-5)
     assert trainer.loss_on([examples[:1], examples[1:]]) == pytest.approx(expected, rel=1e-5)
-    ours = dict(trainer.model.named_parameters())
-    gradients = {name: weight.grad for name, weight in plain.named_parameters() if weight.requires_grad}
-    assert gradients
-    for name, gradient in gradients.items():
-        assert (ours[name].grad - gradient).norm() < 1e-4 * gradient.norm(), name
+    theirs = {name: weight.grad for name, weight in plain.named_parameters() if weight.grad is not None}
+    if not method.is_mergeable:  # peft holds what was saved, so carry its gradient back to the weights that make it.
+        weights = method.trainable()
+        back = torch.autograd.grad(*method.to_file(weights).values(), list(weights.values()), *theirs.values())
+        theirs = dict(zip(weights, back, strict=True))
+    for (name, ours), gradient in zip(trainer.backend.gradients().items(), theirs.values(), strict=True):
+        assert (ours.flatten() - gradient.flatten()).norm() < 1e-4 * gradient.norm(), name
 
 
 @pytest.mark.filterwarnings("ignore:fan_in_fan_out")
-@pytest.mark.parametrize("family", [*sorted(PACKABLE_MODELS), "bloom", "lfm2"])
+@pytest.mark.parametrize("method", ["lora", "adalora", "p-tuning", "p-tuning-v2"])
+@pytest.mark.parametrize("family", [*sorted(PACKABLE_MODELS), "bloom", "lfm2", "t5"])
 @pytest.mark.parametrize(("tokens", "checkpointing"), [(1000, False), (50, True), (1, False)])
-def test_loss_and_gradients_equal_plain_peft(family, tokens, checkpointing):
-    options = {"micro_batch_tokens": tokens, "gradient_checkpointing": checkpointing}
-    trainer, plain = trainer_and_plain_twin(make_model(family), **options)
+def test_loss_and_gradients_equal_plain_peft(tmp_path, method, family, tokens, checkpointing):
+    options = {"method": method, "micro_batch_tokens": tokens, "gradient_checkpointing": checkpointing}
+    if method == "p-tuning-v2" and (family == "lfm2" or (checkpointing and family not in PACKABLE_MODELS)):
+        with pytest.raises(InputError, match="P-tuning v2"):
+            METHODS[method].check(make_model(family).config, 40) or make_trainer(make_model(family), **options)
+        return
+    trainer, plain = trainer_and_plain_twin(make_model(family), tmp_path, **options)
     assert trainer.is_packed == (family in PACKABLE_MODELS)
     assert_same_loss_and_gradients(trainer, plain, random_examples())
 
 
-def test_loss_and_gradients_equal_plain_peft_on_real_weights():
+def test_loss_and_gradients_equal_plain_peft_on_real_weights(tmp_path):
     base = BaseModel.open(samples.MODEL)
     encoder, rows = ChatEncoder(base, ChatFormat.of(base)), read_rows(samples.DEV)[:3]
-    examples = map(
-        Example.of, encoder.prompts([row.prompt for row in rows]), encoder.answers([row.target for row in rows])
-    )
-    assert_same_loss_and_gradients(*trainer_and_plain_twin(base.load_weights(torch.float32, "cpu")), list(examples))
+    prompts, answers = encoder.prompts([row.prompt for row in rows]), encoder.answers([row.target for row in rows])
+    trainer, plain = trainer_and_plain_twin(base.load_weights(torch.float32, "cpu"), tmp_path)
+    assert_same_loss_and_gradients(trainer, plain, list(map(Example.of, prompts, answers)))
 
 
-def test_steps_equal_a_plain_adamw_loop():
-    trainer, plain = trainer_and_plain_twin(make_model(), learning_rate=1e-2, warmup_share=0.5)
-    examples, expected = random_examples(), []
+@pytest.mark.parametrize("method", METHODS)
+def test_steps_do_not_depend_on_packing_accumulation_or_checkpointing(method, monkeypatch):
+    def losses(**options):
+        trainer = make_trainer(make_model(), method=method, **options)
+        opening = placeholders(3 * trainer.method.has_prompt)
+        rows = [Example.of([*opening, *each.tokens[:-2]], each.tokens[-2:]) for each in random_examples()[1:]]
+        return [trainer.step(number, rows)["loss"] for number in range(1, 5)]
+
+    expected = losses()
+    assert expected[-1] < expected[0]
+    assert losses(micro_batch_tokens=1, gradient_checkpointing=True) == pytest.approx(expected, rel=1e-4)
+    monkeypatch.setattr("promptcblue.modeling.attention.PACKABLE_MODELS", set())
+    assert losses(micro_batch_tokens=90) == pytest.approx(expected, rel=1e-4)
+
+
+def test_steps_equal_a_plain_adamw_loop(tmp_path):
+    trainer, plain = trainer_and_plain_twin(make_model(), tmp_path, learning_rate=1e-2, warmup_share=0.5)
+    examples = random_examples()
     optimizer = torch.optim.AdamW(plain.parameters(), weight_decay=0)
-    for share in (1 / 2, 1, 2 / 3, 1 / 3):
+    for number, share in enumerate((1 / 2, 1, 2 / 3, 1 / 3), start=1):
         optimizer.param_groups[0]["lr"] = share * 1e-2
-        expected.append(plain_backward(plain, examples))
+        assert trainer.step(number, examples)["loss"] == pytest.approx(plain_backward(plain, examples), rel=1e-4)
         torch.nn.utils.clip_grad_norm_(plain.parameters(), 1.0)
         optimizer.step()
         optimizer.zero_grad()
-    assert list(trainer.fit([examples] * 9, count=4)) == pytest.approx(expected, rel=1e-4)
+
+
+def test_adalora_adds_pefts_penalty_and_prunes_the_ranks_that_peft_would(tmp_path):
+    trainer, plain = trainer_and_plain_twin(make_model(), tmp_path, method="adalora", steps=1)
+    config, example = plain.peft_config["default"], random_examples()[0]
+    plain.base_model.trainable_adapter_name = "default"
+    tokens = torch.tensor([list(example.tokens)])
+    plain(
+        input_ids=tokens, labels=tokens.where(torch.arange(tokens.shape[1]) >= example.prompt_length, -100)
+    ).loss.backward()
+    trainer.backward([example])
+    trainer.method.before_step(1, trainer.backend)
+    theirs = [weight for name, weight in plain.named_parameters() if "lora_" in name]
+    torch.testing.assert_close(list(trainer.backend.gradients().values()), [weight.grad for weight in theirs])
+
+    allocator = RankAllocator(plain, config, "default")
+    allocator.update_ipt(plain)
+    allocator.mask_to_budget(plain, budget=8 * 14)
+    trainer.method.after_step(1, trainer.backend)
+    torch.testing.assert_close(list(trainer.backend.values().values()), [weight.data for weight in theirs])
 
 
 def test_a_non_finite_loss_stops_training():
     base = make_model()
     base.lm_head.weight.data[5, 0] = float("nan")
     with pytest.raises(DivergedError, match="Step 1: the loss is nan"):
-        list(make_trainer(base).fit([random_examples()], count=1))
+        make_trainer(base).step(1, random_examples())
 
 
 TOKENS = st.lists(st.integers(0, 2), min_size=1, max_size=5)
@@ -125,9 +180,9 @@ def test_packing_holds_each_distinct_prefix_exactly_once(examples):
     assert len(batch.labels) == len(batch.inputs["logits_to_keep"]) == sum(each.answer_length for each in examples)
 
 
-@given(EXAMPLES, st.integers(1, 4), st.integers(1, 4))
-def test_an_epoch_gives_every_row_to_exactly_one_process(examples, rows_per_step, processes):
-    steps = shuffled_steps(examples, rows_per_step, seed=0)
-    epoch = [next(steps) for _ in range(0, len(examples), rows_per_step)]
-    seen = [each for step in epoch for process in range(processes) for each in share_of(step, process, processes)]
-    assert sorted(map(id, seen)) == sorted(map(id, examples))
+@given(EXAMPLES, st.integers(1, 4))
+def test_each_row_goes_to_one_process_and_their_tokens_are_balanced(examples, processes):
+    shares = [share_of(examples, process, processes) for process in range(processes)]
+    assert sorted(id(each) for share in shares for each in share) == sorted(map(id, examples))
+    loads = [sum(len(each.tokens) for each in share) for share in shares]
+    assert max(loads) - min(loads) <= max(len(each.tokens) for each in examples)

@@ -1,0 +1,8 @@
+# adapter on Baichuan-13B, with the steps of baichuan-13b-lora.yaml, which also says how to get the model.
+# The method's settings are our own. Not run on these weights.
+model: models/baichuan-13b-chat
+method: adapter
+bottleneck_size: 64
+rows_per_step: 64
+max_steps: 3000
+eval_every: 500

@@ -1,0 +1,93 @@
+"""A finished run, or an untuned model, made ready to answer."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from promptcblue.errors import InputError
+from promptcblue.modeling.chat import ChatEncoder, ChatFormat
+from promptcblue.modeling.loading import BaseModel
+from promptcblue.modeling.methods import METHODS, Method
+from promptcblue.modeling.steering import Steering
+from promptcblue.runs import RunRecord, read_run
+from promptcblue.settings import TrainSettings
+
+
+@dataclass(frozen=True)
+class Speaker:
+    """A model with its steering, as decoding calls it."""
+
+    model: Any
+    steering: Steering
+
+    def __call__(self, inputs: dict[str, Any]) -> Any:
+        return self.model(**self.steering.applied(self.model, inputs))
+
+
+def encoder_and_context(
+    base: BaseModel, chat: ChatFormat, settings: TrainSettings | None, max_length: int | None
+) -> tuple[ChatEncoder, int]:
+    """The encoder for a method's rows, and the most tokens that one may have beside the method's prefix."""
+    if settings is None:
+        return ChatEncoder(base, chat), base.context(max_length)
+    method, count = METHODS[settings.method], settings.virtual_tokens
+    return ChatEncoder(base, chat, count * method.has_prompt), base.context(max_length) - count * method.has_prefix
+
+
+@dataclass(frozen=True)
+class TunedModel:
+    base: BaseModel
+    run: Path | None
+    record: RunRecord | None
+
+    @classmethod
+    def open(cls, run: Path | None, model: str | None, trust_remote_code: bool) -> "TunedModel":
+        """Everything but the weights. With a run, `model` says where its base model now is."""
+        record = read_run(run) if run else None
+        if record and model in (None, record.base_model):
+            return cls._checked(BaseModel.open(record.base_model, record.base_revision, trust_remote_code), run, record)
+        return cls._checked(BaseModel.open(str(model), None, trust_remote_code), run, record)
+
+    @classmethod
+    def _checked(cls, base: BaseModel, run: Path | None, record: RunRecord | None) -> "TunedModel":
+        if record:
+            check_same_base(base, record, run)
+        return cls(base, run, record)
+
+    @property
+    def settings(self) -> TrainSettings | None:
+        return TrainSettings(**self.record.settings) if self.record else None
+
+    @property
+    def chat(self) -> ChatFormat:
+        return ChatFormat(**self.record.chat_format) if self.record else ChatFormat.of(self.base)
+
+    def load_method(self, dtype: torch.dtype | str, device_map: torch.device | str, quantize: str) -> Method:
+        """The run's method on its base model, with the saved weights."""
+        if not (self.run and self.settings):
+            raise InputError("Name a run with --run.")
+        model = self.base.load_weights(dtype, device_map, quantize)
+        method = METHODS[self.settings.method](model, self.settings, steps=1)
+        fresh = {name: weight.detach() for name, weight in method.trainable().items()}
+        method.load_state_dict(method.read(self.run, fresh), strict=False)
+        return method.requires_grad_(False).eval()
+
+    def load(self, dtype: torch.dtype, device_map: torch.device | str, quantize: str) -> Speaker:
+        if not self.run:
+            return Speaker(self.base.load_weights(dtype, device_map, quantize).eval(), Steering())
+        method = self.load_method(dtype, device_map, quantize)
+        # Merging saves the adapter's products, but fewer bits would round much of a small update away.
+        model = (
+            method.merged() if method.is_mergeable and dtype == torch.float32 and quantize == "none" else method.base
+        )
+        return Speaker(model, method.steering(dict(method.named_parameters(recurse=False))))
+
+
+def check_same_base(base: BaseModel, record: RunRecord, run: Path | None) -> None:
+    # A hub commit and a folder's hash cannot be compared; there the adapter's shapes are the only check.
+    if bool(base.revision) == bool(record.base_revision) and base.identity() != record.base_identity:
+        raise InputError(
+            f"{run} was trained on other weights than those of {base.name}. Give --model the base model as it was."
+        )

@@ -1,0 +1,62 @@
+"""What a run would do, without loading any weights."""
+
+import statistics
+
+import torch
+
+from promptcblue.modeling.device import free_bytes
+from promptcblue.modeling.methods import METHODS
+from promptcblue.report.table import make_table, print_table
+from promptcblue.settings import TrainSettings
+from promptcblue.training.backends import zero_stage
+from promptcblue.training.job import Job, prepared_job
+from promptcblue.training.memory import optimizer_bytes, weight_bytes
+from promptcblue.training.trainer import plan_for
+
+
+def dry_run(settings: TrainSettings) -> None:
+    """Make every check of a real run, and print an example, the lengths, the steps and the memory."""
+    with prepared_job(settings) as job:
+        if not job.accelerator.is_main_process:
+            return
+        encoded = job.splits["train"].encoded
+        (example,) = encoded.examples([0])
+        parts = {"No loss": example.tokens[: example.prompt_length], "Loss": example.tokens[example.prompt_length :]}
+        for name, tokens in parts.items():
+            print(f"── {name} on these {len(tokens)} tokens\n{job.encoder.decode(tokens, keep_specials=True)}")
+        table = make_table(["Task"], "Rows", "Per epoch", "Median tokens", "Longest", "Longest answer")
+        for name, rows in encoded.tasks.items():
+            figures = (len(rows.indices), job.schedule.rows_per_epoch[name], statistics.median_low(rows.lengths))
+            table.add_row(name, *(f"{figure:,}" for figure in (*figures, max(rows.lengths), rows.longest_answer)))
+        print()
+        print_table(table, [f"{job.schedule.count:,} steps of {job.settings.rows_per_step} rows.", *_size_notes(job)])
+
+
+def _size_notes(job: Job) -> list[str]:
+    settings, accelerator = job.settings, job.accelerator
+    base, stage = job.base.without_weights(job.dtype), zero_stage(accelerator)
+    frozen = count_weights(base)
+    weights = weight_bytes(base, settings.quantize) / (accelerator.num_processes if stage == 3 else 1)
+    with torch.device("meta"):
+        tuned = count_weights(METHODS[settings.method](base, settings, job.schedule.count)) - frozen
+    optimizer = optimizer_bytes(tuned) / (accelerator.num_processes if stage else 1)
+    free = free_bytes(accelerator.device)
+    plan = plan_for(base, settings, accelerator.device, job.longest_row, free - weights)
+    total = weights + optimizer + plan.activation_bytes
+    return [
+        describe_share(settings, tuned, frozen),
+        f"Estimated memory per process: {total / 1e9:.1f} GB (weights {weights / 1e9:.1f}, optimiser "
+        f"{optimizer / 1e9:.1f}, activations {plan.activation_bytes / 1e9:.1f}{', recomputed' * plan.checkpointing}). "
+        f"The {accelerator.device.type} has {free / 1e9:.1f} GB free.",
+        *(["That is too little: try --quantize nf4, fewer --micro-batch-tokens, or ZeRO-3."] if total > free else []),
+    ]
+
+
+def count_weights(model: torch.nn.Module) -> int:
+    """Also where they are sharded, or packed two to a byte."""
+    shapes = ((getattr(getattr(w, "quant_state", None), "shape", None), w) for w in model.parameters())
+    return sum(shape.numel() if shape else getattr(weight, "ds_numel", weight.numel()) for shape, weight in shapes)
+
+
+def describe_share(settings: TrainSettings, tuned: int, frozen: int) -> str:
+    return f"{settings.method} tunes {tuned:,} weights, {tuned / frozen:.2%} of those of {settings.model}."

@@ -1,0 +1,103 @@
+"""The dev loss and the dev score, during training."""
+
+import math
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from accelerate.utils import gather_object
+
+from promptcblue.errors import DivergedError
+from promptcblue.generation.decoding import Request, decode, first_inputs, longest_first
+from promptcblue.modeling.chat import ChatEncoder
+from promptcblue.modeling.methods import Method
+from promptcblue.modeling.processes import largest
+from promptcblue.modeling.trimming import trim_prompt
+from promptcblue.modeling.tuned import Speaker
+from promptcblue.rows import Row
+from promptcblue.training.backends import zero_stage
+from promptcblue.training.data import Split, score_texts
+from promptcblue.training.examples import Example
+from promptcblue.training.trainer import Trainer
+
+_BATCH_ROWS = 32
+
+
+@dataclass(frozen=True)
+class _TrainingSpeaker(Speaker):
+    method: Method
+    in_lockstep: bool
+    """Under ZeRO-3 every forward pass communicates, so no process may make one alone."""
+
+    def __call__(self, inputs: dict[str, Any]) -> Any:
+        if self.in_lockstep:
+            largest(1)
+        return self.method(inputs, self.steering)
+
+    @torch.no_grad()
+    def keep_pace(self) -> None:
+        """Make idle passes for as long as another process has rows."""
+        while self.in_lockstep and largest(0) == [1]:
+            self.method(first_inputs(self.model, [[0]]), self.steering)
+
+
+class DevSet:
+    """A fixed sample of each task's dev rows."""
+
+    def __init__(self, split: Split, encoder: ChatEncoder, context: int, overlong: str) -> None:
+        self._encoder = encoder
+        self._rows: list[Row] = []
+        self._requests: list[Request] = []
+        self._examples: list[Example] = []
+        for name, rows in split.sample.items():
+            texts = zip(
+                encoder.prompts([r.prompt for r in rows]), encoder.answers([r.target for r in rows]), strict=True
+            )
+            for row, (prompt, answer) in zip(rows, texts, strict=True):
+                if len(prompt) + len(answer) > context:
+                    prompt = (overlong == "trim" and trim_prompt(row, encoder, context - len(answer))) or []
+                if prompt:
+                    # An answer much longer than any gold is wrong anyway, and an early model often loops.
+                    limit = min(math.ceil(1.25 * split.encoded.tasks[name].longest_answer), context - len(prompt))
+                    self._requests.append(Request(len(self._rows), prompt, limit))
+                    self._examples.append(Example.of(prompt, answer))
+                    self._rows.append(row)
+        self._scores([row.target for row in self._rows])  # Unreadable gold must not wait for the first evaluation.
+
+    def loss(self, trainer: Trainer) -> float:
+        return checked_loss(trainer, self._examples)
+
+    def scores(self, trainer: Trainer) -> dict[str, Any]:
+        answers = dict(gather_object(list(self._answer_own_share(trainer))))
+        by_task = self._scores([answers[index] for index in range(len(self._rows))])
+        return {"dev_score": statistics.fmean(by_task.values()), "dev_scores": by_task}
+
+    def _scores(self, answers: list[str]) -> dict[str, float]:
+        by_task: dict[str, list[int]] = {}
+        for index, row in enumerate(self._rows):
+            by_task.setdefault(row.task.name, []).append(index)
+        return {
+            name: score_texts([self._rows[i] for i in own], [answers[i] for i in own]) for name, own in by_task.items()
+        }
+
+    def _answer_own_share(self, trainer: Trainer) -> Iterator[tuple[int, str]]:
+        accelerator, method = trainer.accelerator, trainer.method.eval()
+        is_sharded = zero_stage(accelerator) == 3
+        # An idle pass cannot mimic an encoder-decoder's, so there all processes answer all rows, one at a time.
+        in_unison = is_sharded and method.base.config.is_encoder_decoder
+        steering = method.steering(trainer.backend.values())
+        speaker = _TrainingSpeaker(method.base, steering, method, in_lockstep=is_sharded and not in_unison)
+        requests = [replace(request, answer=[]) for request in longest_first(self._requests)]
+        own = requests if in_unison else requests[accelerator.process_index :: accelerator.num_processes]
+        for done in decode(speaker, own, self._encoder.chat.stop_tokens, 1 if in_unison else _BATCH_ROWS):
+            yield done.index, self._encoder.decode(done.answer)
+        speaker.keep_pace()
+
+
+def checked_loss(trainer: Trainer, examples: list[Example]) -> float:
+    loss = trainer.loss_on(examples[start : start + 256] for start in range(0, len(examples), 256))
+    if not math.isfinite(loss):
+        raise DivergedError(f"After the last update the loss is {loss}, so training stopped. Lower --learning-rate.")
+    return loss

@@ -1,0 +1,89 @@
+"""All that is settled about a run before any weights are loaded."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from promptcblue.errors import InputError
+from promptcblue.modeling.chat import ChatEncoder, ChatFormat
+from promptcblue.modeling.device import dtype_name
+from promptcblue.modeling.loading import BaseModel
+from promptcblue.modeling.methods import METHODS
+from promptcblue.modeling.tuned import check_same_base, encoder_and_context
+from promptcblue.runs import read_run
+from promptcblue.settings import ADAPTER_SETTINGS, TrainSettings
+from promptcblue.training.backends import start_accelerator, zero_stage
+from promptcblue.training.data import Split, check_written_back, load_split
+from promptcblue.training.evaluation import DevSet
+from promptcblue.training.schedule import Schedule
+
+_MAY_CHANGE_ON_RESUME = {"model", "train", "dev", "out", "save_every", "wandb", "threads", "trust_remote_code"}
+_MAY_CHANGE_ON_RESUME |= {
+    "micro_batch_tokens",
+    "gradient_checkpointing",
+}  # So that a run can recover from a lack of memory.
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: TrainSettings
+    accelerator: Any
+    dtype: torch.dtype
+    base: BaseModel
+    encoder: ChatEncoder
+    splits: dict[str, Split]
+    schedule: Schedule
+    dev: DevSet | None
+
+    @property
+    def longest_row(self) -> int:
+        return self.splits["train"].encoded.longest
+
+    def identity(self) -> dict[str, Any]:
+        """What a resumed run must share with its first part. Files count by their contents."""
+        stage = zero_stage(self.accelerator)
+        return {
+            **{name: value for name, value in self.settings.as_json().items() if name not in _MAY_CHANGE_ON_RESUME},
+            **{
+                name: self.splits[name].description["rows_sha256"] if name in self.splits else None
+                for name in ("train", "dev")
+            },
+            "model": self.base.identity(),
+            "sharding": f"ZeRO-{stage} on {self.accelerator.num_processes} processes" if stage else "none",
+        }
+
+
+@contextlib.contextmanager
+def prepared_job(settings: TrainSettings) -> Iterator[Job]:
+    """Check and encode the rows. Their tokens are kept in a private folder that goes when the job ends."""
+    sources = {name: source for name, source in (("train", settings.train), ("dev", settings.dev)) if source}
+    for source in sources.values():
+        if not source.exists() and not str(source).startswith("hub:"):
+            raise InputError(f"{source}: No such file. Check the path.")
+    accelerator, dtype = start_accelerator(settings)
+    earlier = read_run(settings.init_from) if settings.init_from else None
+    revision = earlier.base_revision if earlier and earlier.base_model == settings.model else None
+    base = BaseModel.open(settings.model, revision, settings.trust_remote_code)
+    if earlier:
+        check_same_base(base, earlier, settings.init_from)
+        for name in ADAPTER_SETTINGS:
+            if earlier.settings[name] != getattr(settings, name):
+                raise InputError(
+                    f"{settings.init_from} has {name} {earlier.settings[name]}. Continue it with the same."
+                )
+    settings = replace(settings, dtype=dtype_name(dtype))  # type: ignore[arg-type]
+    chat = ChatFormat(**earlier.chat_format) if earlier else ChatFormat.of(base)
+    encoder, context = encoder_and_context(base, chat, settings, settings.max_length)
+    with tempfile.TemporaryDirectory(prefix="promptcblue-", ignore_cleanup_errors=True) as cache:
+        splits = {
+            name: load_split(source, encoder, context, settings, Path(cache, name)) for name, source in sources.items()
+        }
+        METHODS[settings.method].check(base.config, splits["train"].encoded.longest)
+        check_written_back(splits["train"], encoder, settings.model)
+        dev = DevSet(splits["dev"], encoder, context, settings.overlong) if "dev" in splits else None
+        yield Job(settings, accelerator, dtype, base, encoder, splits, Schedule(splits["train"].encoded, settings), dev)

@@ -1,0 +1,117 @@
+"""The training loop: steps, evaluations, checkpoints and their log."""
+
+import contextlib
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from promptcblue.errors import StoppedError
+from promptcblue.files import to_json, write_whole
+from promptcblue.modeling.processes import largest
+from promptcblue.settings import TrainSettings
+from promptcblue.terminal import console, progress_bar, say
+from promptcblue.training.checkpoints import METRICS, Progress, save_checkpoint
+from promptcblue.training.evaluation import DevSet
+from promptcblue.training.schedule import Schedule
+from promptcblue.training.trainer import Trainer
+
+_SECONDS_BETWEEN_CHECKPOINTS = 600
+
+
+def fit(
+    trainer: Trainer, schedule: Schedule, dev: DevSet | None, settings: TrainSettings, folder: Path, progress: Progress
+) -> None:
+    """Train on from `progress`, and keep it up to date.
+
+    Raises:
+        StoppedError: A signal asked for a stop, and a checkpoint has been saved.
+    """
+    is_main = trainer.accelerator.is_main_process
+    if is_main:  # Steps after the checkpoint are taken again, so their lines go.
+        write_whole(folder / METRICS, map(to_json, progress.metrics))
+    saved_at = time.monotonic()
+    with progress_bar() as bar, _noting_signals() as signalled:
+        shown = bar.add_task("Training", total=schedule.count, completed=progress.step, note="")
+        for rows in schedule.steps(done=progress.step):
+            started, number = time.perf_counter(), progress.step + 1
+            metrics: dict[str, Any] = {"step": number, **trainer.step(number, rows)}
+            metrics["tokens"] = sum(len(example.tokens) for example in rows)
+            progress.step, progress.seconds = number, progress.seconds + time.perf_counter() - started
+            bar.update(shown, advance=1, note=f"loss {metrics['loss']:.4f}")
+            if not console.is_terminal and number % math.ceil(schedule.count / 20) == 0:  # A log file shows no bar.
+                say(f"Step {number} of {schedule.count}: loss {metrics['loss']:.4f}")
+            if dev:
+                _evaluate(trainer, schedule, dev, settings, progress, metrics)
+            _log(trainer, folder, progress, metrics)
+            if number == schedule.count:
+                return
+            if settings.patience and progress.evaluations_since_best >= settings.patience:
+                say(f"Stopping early: the dev score has not risen since step {progress.best['step']}.")
+                return
+            is_late = time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS
+            stops, is_due = largest(
+                signalled.is_set(), number % settings.save_every == 0 if settings.save_every else is_late
+            )
+            if stops or is_due:
+                save_checkpoint(folder, trainer, progress)
+                saved_at = time.monotonic()
+            if stops:
+                raise StoppedError(f"Stopped after step {number}, and saved it. The same command resumes {folder}.")
+
+
+def _evaluate(
+    trainer: Trainer,
+    schedule: Schedule,
+    dev: DevSet,
+    settings: TrainSettings,
+    progress: Progress,
+    metrics: dict[str, Any],
+) -> None:
+    every, number = schedule.steps_per_epoch if settings.eval_every is None else settings.eval_every, progress.step
+    if number < schedule.count and not (every and number % every == 0):
+        return
+    metrics["dev_loss"] = dev.loss(trainer)
+    # Generating takes long, and by default is skipped where there is only one result to choose from.
+    if not every or (settings.eval_every is None and schedule.count <= every):
+        say(f"Dev loss: {metrics['dev_loss']:.4f}")
+        return
+    metrics |= dev.scores(trainer)
+    say(f"Step {number}: dev loss {metrics['dev_loss']:.4f}, dev score {metrics['dev_score']:.2f}")
+    if trainer.method.is_final_after(number):
+        best = progress.best.get("dev_score", -math.inf)
+        progress.evaluations_since_best = 0 if metrics["dev_score"] > best else progress.evaluations_since_best + 1
+        if metrics["dev_score"] >= best:  # Of equals, the later has learnt more.
+            progress.best = metrics
+            progress.best_weights = {name: value.cpu() for name, value in trainer.backend.values().items()}
+
+
+def _log(trainer: Trainer, folder: Path, progress: Progress, metrics: dict[str, Any]) -> None:
+    """Numbers and task names only, never a row's text."""
+    progress.metrics.append(metrics)
+    if trainer.accelerator.is_main_process:
+        with (folder / METRICS).open("a", encoding="utf-8") as file:
+            file.write(to_json(metrics))
+        trainer.accelerator.log(metrics, step=metrics["step"])
+
+
+@contextlib.contextmanager
+def _noting_signals() -> Iterator[threading.Event]:
+    """SIGTERM and Ctrl-C set the event, so that the step can finish and be saved. A second Ctrl-C stops at once."""
+    signalled = threading.Event()
+
+    def note(number: int, _: object) -> None:
+        if signalled.is_set() and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        signalled.set()
+
+    caught = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
+    earlier = {number: signal.signal(number, note) for number in caught}
+    try:
+        yield signalled
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
