@@ -17,6 +17,7 @@ from promptcblue.settings import BuildSettings
 from promptcblue.sources.cblue import read_download, read_terms
 from promptcblue.sources.discovery import discover
 from promptcblue.sources.example import SPLITS, Example, Notes, TaskData
+from promptcblue.sources.sheets import WORKBOOKS
 from promptcblue.sources.tables import read_tables
 from promptcblue.tasks import Task, tasks_by_name
 from promptcblue.templates import Template, built_in_pool
@@ -24,6 +25,7 @@ from promptcblue.templates.own import open_task
 from promptcblue.terminal import say
 
 SUMMARY = "summary.json"
+_SPREADSHEETS = (".csv", ".tsv", *WORKBOOKS)
 
 
 def build(settings: BuildSettings) -> dict[str, Any]:
@@ -54,7 +56,7 @@ def build(settings: BuildSettings) -> dict[str, Any]:
                 f"Nothing can be built from these sources.{reasons}\nName CBLUE's files as they are downloaded "
                 "(such as CMeEE-V2_train.json), or give a table of your own with --task."
             )
-        _keep_foreign_files(settings.out, paths.values())
+        _keep_foreign_files(settings, paths.values())
     summary = {
         "promptcblue": __version__,
         "settings": settings.as_json(),
@@ -69,6 +71,9 @@ def build(settings: BuildSettings) -> dict[str, Any]:
 def _read_sources(settings: BuildSettings, task: Task | None, notes: Notes) -> Iterator[TaskData]:
     download = discover(list(settings.sources), notes)
     tables = [source for source in settings.sources if source in download.others] if task else []
+    if task and task not in download.releases:  # Then a folder's spreadsheets are meant too.
+        found = (file for file in download.others if isinstance(file, Path) and file.suffix.lower() in _SPREADSHEETS)
+        tables = list(dict.fromkeys([*tables, *found]))
     if tables and task in download.releases:
         raise InputError("Build a table and CBLUE's files of the same task apart, then join the rows with `cat`.")
     for file in download.others:
@@ -134,16 +139,13 @@ def _make_rows(
     return rows
 
 
-def _keep_foreign_files(out: Path, paths: Iterable[Path]) -> None:
-    """Move aside any file in the way that is not as an earlier build left it."""
-    earlier: Any = None
+def _keep_foreign_files(settings: BuildSettings, paths: Iterable[Path]) -> None:
+    """Move aside any file in the way that is not as an earlier build of the same sources left it."""
+    summary, replaceable = settings.out / SUMMARY, {}
     with contextlib.suppress(InputError, KeyError, TypeError):
-        earlier = read_json_document(out / SUMMARY)["files"]
-    for path in (*paths, out / SUMMARY):
-        is_ours = (
-            isinstance(earlier, dict)
-            and path.exists()
-            and (path.name == SUMMARY or earlier.get(path.name) == sha256_of(path))
-        )
-        if path.exists() and not is_ours:
-            say(f"{path} was not written by a build, or was edited since. Moved it to {move_aside(path)}.")
+        earlier, now = read_json_document(summary), settings.as_json()
+        if all(earlier["settings"][name] == now[name] for name in ("sources", "task")):
+            replaceable = earlier["files"] | {SUMMARY: sha256_of(summary)}
+    for path in (*paths, summary):
+        if path.exists() and path.stat().st_size and replaceable.get(path.name) != sha256_of(path):
+            say(f"{path} is from other sources, or was edited. Moved it to {move_aside(path)}.")

@@ -38,10 +38,10 @@ def ceiling(task: Task, split: str, rows: list[dict[str, Any]]) -> dict[str, Any
 
 
 def leaks(data: TaskData) -> dict[str, list[str]]:
-    """For dev and test, the sources whose text is also in the training split."""
-    seen = {tuple(example.slots.values()) for example in data.splits.get("train", ())}
+    """For dev and test, the sources whose text, or another part of which, is in the training split."""
+    seen = {mark for each in data.splits.get("train", ()) for mark in (each.source_id, tuple(each.slots.values()))}
     found = {
-        split: list(dict.fromkeys(each.source_id for each in examples if tuple(each.slots.values()) in seen))
+        split: list(dict.fromkeys(e.source_id for e in examples if seen & {e.source_id, tuple(e.slots.values())}))
         for split, examples in data.splits.items()
         if split != "train" and seen
     }

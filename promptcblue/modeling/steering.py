@@ -47,7 +47,17 @@ def _add_prefix(model: Any, prefix: torch.Tensor, inputs: dict[str, Any]) -> Non
         inputs["attention_mask"] = torch.nn.functional.pad(inputs["attention_mask"], (len(prefix), 0), value=1)
     if not any(hasattr(value, "reorder_cache") for value in inputs.values()):
         cache = DynamicCache(config=None if is_paired else model.config)
-        for layer, (keys, values) in enumerate(prefix.to(tokens.device).permute(1, 2, 3, 0, 4)):
-            cache.update(keys.expand(len(tokens), -1, -1, -1), values.expand(len(tokens), -1, -1, -1), layer)
+        devices = _layer_devices(model)
+        for layer, learnt in enumerate(prefix.permute(1, 2, 3, 0, 4)):
+            keys, values = learnt.to(devices.get(layer, tokens.device))[:, None].expand(-1, len(tokens), -1, -1, -1)
+            cache.update(keys, values, layer)
         name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
         inputs |= {name: EncoderDecoderCache(cache, DynamicCache()) if is_paired else cache, "use_cache": True}
+
+
+def _layer_devices(model: Any) -> dict[int, torch.device]:
+    """Where each layer is, in a model that is spread over several devices."""
+    if not hasattr(model, "hf_device_map"):
+        return {}
+    layers = (module for module in model.modules() if isinstance(getattr(module, "layer_idx", None), int))
+    return {layer.layer_idx: w.device for layer in layers for w in layer.parameters() if not w.is_meta}

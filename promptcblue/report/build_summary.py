@@ -21,7 +21,7 @@ def print_summary(summary: dict[str, Any], out: Path) -> None:
         if "retrieval_recall" in ceiling:
             notes.append(f"{name}: the candidates hold {ceiling['retrieval_recall']:.2f}% of the gold terms.")
         for split, sources in task["also_in_train"].items():
-            notes.append(f"{name}: the text of {_some(sources)} in {split} is also in train.")
+            notes.append(f"{name}: {_some(sources)} in {split} also occurs in train.")
     for heading, found in (("Skipped", summary["skipped"]), ("Note on", summary["remarks"])):
         notes += [f"{heading} {_some(places)}: {reason}." for reason, places in list(found.items())[:20]]
     print_table(

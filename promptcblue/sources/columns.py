@@ -31,16 +31,27 @@ _USUAL_NAMES = {
 }
 _HEADER_WITHIN = 30
 
+Header = list[tuple[str, str | None]]
+"""Each column's own name, and its standard one if it is used."""
 Cells = Iterable[tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)
 class TableRow:
     origin: str
+    sheet: str
     number: str
     """Names the row within its file."""
     cells: dict[str, Any]
     """By standard name. Every column of the table is present."""
+    unused: dict[str, Any]
+
+    @classmethod
+    def of(cls, origin: str, sheet: str, line: int, header: Header, cells: list[Any]) -> "TableRow":
+        values = dict(enumerate(cells))
+        used = {field: values.get(index, "") for index, (_, field) in enumerate(header) if field}
+        unused = {name: values.get(index, "") for index, (name, field) in enumerate(header) if name and not field}
+        return cls(origin, sheet, f"{sheet}:{line}" if sheet else str(line), used, unused)
 
 
 class Columns:
@@ -65,9 +76,7 @@ class Columns:
             usable = [name for name, rows in sheets.items() if self._find_header(enumerate(rows))]
             for name in sheets:
                 if name in usable or (not usable and sheets[name]):
-                    yield from self._below_header(
-                        enumerate(sheets[name], start=1), f"{path}[{name}]", f"{name}:", notes
-                    )
+                    yield from self._below_header(enumerate(sheets[name], start=1), f"{path}[{name}]", name, notes)
                 elif sheets[name]:
                     notes.skip(f"{path}[{name}]", "this sheet has no text column")
         elif path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
@@ -80,9 +89,11 @@ class Columns:
         delimiters = "\t,;|，" if path.suffix.lower() != ".csv" else ",\t;|，"
         headers = {mark: self._find_header(delimited_rows(text, mark, str(path))) for mark in delimiters}
         best = max(headers, key=lambda mark: len(set(headers[mark]) - {None}))
-        if not headers[best] and path.suffix.lower() == ".txt" and "\t" not in text and not self._mapping:
-            lines = enumerate(text.splitlines(), start=1)
-            yield from (TableRow(f"{path}:{n}", str(n), {"text": line.strip()}) for n, line in lines if line.strip())
+        # In a list of texts, a later line may happen to read like a header.
+        opens_with_header = self._find_header(itertools.islice(delimited_rows(text.lstrip(), best, ""), 1))
+        if path.suffix.lower() == ".txt" and not (opens_with_header or "\t" in text or self._mapping):
+            lines = ((number, line.strip()) for number, line in enumerate(text.splitlines(), start=1))
+            yield from (TableRow.of(f"{path}:{n}", "", n, [("", "text")], [line]) for n, line in lines if line)
         else:
             yield from self._below_header(delimited_rows(text, best, str(path)), str(path), "", notes)
 
@@ -93,7 +104,7 @@ class Columns:
         for number, (line, fields) in enumerate(objects, start=1):
             values = ("" if (value := fields.get(name)) is None else value for name in names)
             cells = [value if isinstance(value, list | dict) else cell_text(value) for value in values]
-            yield TableRow(f"{path}:{line}", str(number), _named(header, cells))
+            yield TableRow.of(f"{path}:{line}", "", number, header, cells)
 
     def _find_header(self, rows: Cells) -> list[str | None]:
         with contextlib.suppress(InputError):  # A wrong delimiter can make quotes look broken.
@@ -102,7 +113,7 @@ class Columns:
                     return fields
         return []
 
-    def _below_header(self, rows: Cells, where: str, prefix: str, notes: Notes) -> Iterator[TableRow]:
+    def _below_header(self, rows: Cells, where: str, sheet: str, notes: Notes) -> Iterator[TableRow]:
         filled = ((line, cells) for line, cells in rows if any(cells))
         above = []
         for _, names in itertools.islice(filled, _HEADER_WITHIN):
@@ -118,9 +129,9 @@ class Columns:
                     f"{where}:{line}: this row has more cells than the header. Quote a cell that holds the separator."
                 )
             if cells != names:  # Tables pasted together repeat their header.
-                yield TableRow(f"{where}:{line}", f"{prefix}{line}", _named(header, cells))
+                yield TableRow.of(f"{where}:{line}", sheet, line, header, cells)
 
-    def _checked_header(self, names: list[str], where: str, notes: Notes) -> list[str | None]:
+    def _checked_header(self, names: list[str], where: str, notes: Notes) -> Header:
         fields = self._fields(names)
         found = ", ".join(name[:30] for name in names if name) or "none"
         for field in self._needed:
@@ -133,14 +144,10 @@ class Columns:
             raise InputError(f"{where}: two columns could be {twice!r}, among: {found}. Use --columns {twice}=NAME.")
         if unused := [name for name, field in zip(names, fields, strict=True) if name and not field]:
             notes.remark(where, f"columns not used: {', '.join(unused)} (--columns FIELD=NAME takes one in)")
-        return fields
+        return list(zip(names, fields, strict=True))
 
     def _fields(self, names: list[str]) -> list[str | None]:
         return [self._field_of.get(_fold(name)) for name in names]
-
-
-def _named(header: list[str | None], cells: list[Any]) -> dict[str, Any]:
-    return {field: cell for field, cell in itertools.zip_longest(header, cells[: len(header)], fillvalue="") if field}
 
 
 def _fold(name: str) -> str:

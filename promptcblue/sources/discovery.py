@@ -10,6 +10,7 @@ from pathlib import Path
 from promptcblue.errors import InputError
 from promptcblue.files import Readable, read_bytes
 from promptcblue.sources.example import SPLITS, Notes
+from promptcblue.sources.sheets import read_workbook
 from promptcblue.tasks import Task, all_tasks
 
 _LARGEST_ZIP = 4 * 2**30
@@ -73,13 +74,21 @@ def _open_zip(file: Readable) -> zipfile.Path:
 
 
 def _take_companion(download: Download, file: Readable) -> bool:
-    if "ICD" in file.name.upper() and file.name.lower().endswith(".xlsx") and not file.name.startswith((".", "~$")):
+    if _is_term_sheet(file):
         download.term_sheet = download.term_sheet or file
     elif file.name == "corpus.tsv":
         download.corpus = download.corpus or file
     else:
         return False
     return True
+
+
+def _is_term_sheet(file: Readable) -> bool:
+    """By its rows of a code and a term too, since a user's labelled table may have ICD in its name as well."""
+    if "ICD" not in file.name.upper() or not file.name.lower().endswith(".xlsx") or file.name.startswith((".", "~$")):
+        return False
+    rows = next((rows[1:50] for _, rows in read_workbook(file) if rows), [])
+    return bool(rows) and all(len(row) == 2 and row[0].isascii() for row in rows)
 
 
 def _take_split(download: Download, file: Readable, notes: Notes) -> bool:

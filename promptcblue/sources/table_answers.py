@@ -57,7 +57,15 @@ def _from_columns(task: Task, cells: dict[str, Any], text: str) -> Any:
 
 
 def _listed(cell: str, text: str) -> list[str]:
-    return split_values(re.sub(r"##|\r?\n", "，", cell), text)
+    """People list with 、 too, but not beside another separator, nor in 水、电解质紊乱 or 第4、5指."""
+    cell = re.sub(r"##|\r?\n", "，", cell)
+    if (
+        "，" not in cell
+        and all(len(part) > 1 and part in text for part in cell.split("、"))
+        and not re.search(r"\d、\d", cell)
+    ):
+        return cell.split("、")
+    return split_values(cell, text)
 
 
 def _from_text(task: Task, cell: str, text: str, origin: str) -> Any:
@@ -67,11 +75,15 @@ def _from_text(task: Task, cell: str, text: str, origin: str) -> Any:
         return [term for term in map(clean_term, terms) if term]
     answer = shape.parse(cell, question)
     # The parser passes over a part with an unknown label, so each part must be readable alone.
-    parts = re.split(r"[；;\n]", cell) if "entity" in shape.item_fields else []
-    for part in (part.strip() for part in parts if re.search("[：:]", part)):
-        if shape.parse(part, question) is None:
+    for part in re.split(r"[；;\n]|[，,](?=[^，,：:]{1,12}[：:])", cell) if "entity" in shape.item_fields else []:
+        if re.search("[：:]", part) and part.strip() not in text and shape.parse(part, question) is None:
             before, _, after = part.replace(":", "：").rpartition("：")
             _label(task, before.removesuffix("实体") if shape.label_field == "type" else after, origin)
+    for heading in re.findall(r"(?m)^(\w{2,6})[：:]", cell) if isinstance(answer, dict) else []:
+        if shape.parse(f"{heading}：有", question) is None:
+            raise InputError(
+                f"{origin}: {heading!r} is not a section of {task.name}. {suggest(heading, shape.columns)}"
+            )
     if answer is None:
         raise InputError(f"{origin}: cannot read this as an answer of {task.name}. Write its official text, or JSON.")
     return answer
@@ -97,6 +109,8 @@ def _item(task: Task, item: dict[str, Any], origin: str) -> dict[str, Any]:
         elif not isinstance(value, str) or not (value or name in shape.optional_fields):
             raise InputError(f"{origin}: an item has no {name}. Each needs {', '.join(shape.item_fields)}.")
         checked[name] = _label(task, value, origin) if name == shape.label_field else value
+    if shape.label_field == "type" and "start_idx" in item:
+        checked["start_idx"] = item["start_idx"]
     return shape.complete(checked)
 
 

@@ -3,35 +3,31 @@
 import random
 import re
 from pathlib import Path
+from typing import Any
 
 from promptcblue.errors import InputError, suggest
 from promptcblue.sources.columns import Columns, TableRow
 from promptcblue.sources.example import SPLITS, Example, Notes
 from promptcblue.sources.native_format import locate
+from promptcblue.sources.splitting import divide, split_in_cell, split_in_name
 from promptcblue.sources.table_answers import has_answer, read_answer
 from promptcblue.tasks import Task
-
-_SPLIT_NAMES = {"train": "train 训练 训练集", "dev": "dev val valid validation 验证 验证集", "test": "test 测试 测试集"}
-_SPLIT_OF = {name: split for split, names in _SPLIT_NAMES.items() for name in names.split()}
 
 
 def read_tables(
     paths: list[Path], task: Task, mapping: dict[str, str], shares: tuple[float, ...] | None, seed: int, notes: Notes
 ) -> dict[str, list[Example]]:
-    """Examples by split: the one that a row or its file names, else a random one. Unlabelled texts go to test."""
+    """Examples by split: the one that a row, its sheet or its file names, else a random one. Unlabelled go to test."""
     columns = Columns(task, mapping)
     splits: dict[str | None, list[Example]] = {split: [] for split in (*SPLITS, None)}
     for path in paths:
-        rows = list(columns.read(path, notes))
-        if not rows:
-            raise InputError(f"{path}: the table has no rows. Put one example in each row below the header.")
-        named = [_SPLIT_OF[word] for word in re.split(r"[\W_]+", path.stem.lower()) if word in _SPLIT_OF]
-        file_split = named[-1] if named and shares is None else None
-        for row, example in _examples(rows, task, path, notes):
-            if example.answer is None:
-                notes.remark(row.origin, "no label, so put in test.jsonl")
-            splits["test" if example.answer is None else _named_split(row) or file_split].append(example)
-    for split, example in _divide(splits.pop(None), shares or (80, 20), random.Random(f"{seed}/split")):
+        for split, rows in _by_named_split(list(columns.read(path, notes)), path, shares is None, notes).items():
+            _check_unused_columns(rows, task)
+            for row, example in _examples(rows, task, path, notes):
+                if example.answer is None:
+                    notes.remark(row.origin, "no label, so put in test.jsonl")
+                splits["test" if example.answer is None else split].append(example)
+    for split, example in divide(splits.pop(None), shares or (80, 20), random.Random(f"{seed}/split")):
         splits[split].append(example)
     used = {label for examples in splits.values() for example in examples for label in task.labels_in(example.answer)}
     if used and (unused := [label for label in task.offered_labels if label not in used]):
@@ -39,8 +35,38 @@ def read_tables(
     return {split: examples for split, examples in splits.items() if split and examples}
 
 
+def _by_named_split(rows: list[TableRow], path: Path, by_name: bool, notes: Notes) -> dict[str | None, list[TableRow]]:
+    if not rows:
+        raise InputError(f"{path}: the table has no rows. Put one example in each row below the header.")
+    of_sheet = {row.sheet: (by_name and (split_in_name(row.sheet) or split_in_name(path.stem))) or None for row in rows}
+    for sheet, split in of_sheet.items():
+        if split:
+            notes.remark(
+                f"{path}[{sheet}]" if sheet else path, f"taken as {split} by its name (--split overrides that)"
+            )
+    named: dict[str | None, list[TableRow]] = {}
+    for row in rows:
+        if row.cells["text"] or not named:  # A row without a text continues the one above.
+            split = split_in_cell(row.cells.get("split", ""), row.origin) or of_sheet[row.sheet]
+        named.setdefault(split, []).append(row)
+    return named
+
+
+def _check_unused_columns(rows: list[TableRow], task: Task) -> None:
+    """Beside columns named after entity types, one that only quotes the texts is a misspelt or unknown type."""
+    if task.shape.label_field != "type" or not rows[0].cells.keys() & set(task.shape.labels):
+        return
+    for name in rows[0].unused:
+        cells = [(row, str(row.unused[name])) for row in rows if row.unused.get(name)]
+        if cells and all(re.split("[，、,；;]", cell)[0] in row.cells["text"] != cell for row, cell in cells):
+            raise InputError(
+                f"{cells[0][0].origin}: the column {name!r} holds entities, but is not a label of {task.name}. "
+                f"{suggest(name, task.offered_labels)}"
+            )
+
+
 def _examples(rows: list[TableRow], task: Task, path: Path, notes: Notes) -> list[tuple[TableRow, Example]]:
-    # Where nothing found is an answer, an empty cell gives it, unless the table has no labels at all.
+    # Where nothing found is an answer, an empty cell gives it, unless these rows have no labels at all.
     is_list = task.shape.may_be_empty and any(has_answer(task, row) for row in rows)
     examples: dict[object, tuple[TableRow, Example]] = {}
     previous, document = None, ""
@@ -78,49 +104,21 @@ def _complete(example: Example, task: Task, origin: str, notes: Notes) -> None:
         if example.answer is None:
             raise InputError(f"{origin}: there are no findings to judge. List them in a column named findings.")
         example.inputs["findings"] = "，".join(dict.fromkeys(item["entity"] for item in example.answer)) or "无"
+    if example.answer == []:
+        notes.remark(
+            origin, "no answer, so read as nothing to find; move texts that are not yet labelled to another file"
+        )
     if example.answer and task.shape.label_field == "type":
         absent = [item for item in example.answer if item["entity"] not in example.text]
         if absent:
             notes.remark(origin, "an entity is not in its text; check the spelling")
-        distinct = {(item["entity"], item["type"]): item for item in example.answer}.values()
-        example.answer = [span for item in distinct for span in locate([item], example.text) or [item]]
+        spans = (span for item in example.answer for span in _with_offsets(item, example.text))
+        example.answer = list({repr(span): span for span in spans}.values())
 
 
-def _named_split(row: TableRow) -> str | None:
-    name = str(row.cells.get("split", "")).lower()
-    if name and name not in _SPLIT_OF:
-        raise InputError(f"{row.origin}: {name!r} is not a split. {suggest(name, SPLITS)}")
-    return _SPLIT_OF.get(name)
-
-
-def _divide(examples: list[Example], shares: tuple[float, ...], rng: random.Random) -> list[tuple[str, Example]]:
-    """Give out whole groups, each to the split that is furthest below its share."""
-    groups = _groups(examples)
-    rng.shuffle(groups)
-    wanted = {split: share for split, share in zip(SPLITS, shares, strict=False) if share}
-    sizes = dict.fromkeys(wanted, 0)
-    split_of: dict[int, str] = {}
-    for group in groups:
-        split = min(wanted, key=lambda split: sizes[split] / wanted[split])
-        sizes[split] += len(group)
-        split_of |= dict.fromkeys(group, split)
-    return [(split_of[index], example) for index, example in enumerate(examples)]
-
-
-def _groups(examples: list[Example]) -> list[list[int]]:
-    """Examples of one document belong together, and so do equal ones of two documents."""
-    leader = list(range(len(examples)))
-
-    def find(index: int) -> int:
-        while leader[index] != index:
-            leader[index] = index = leader[leader[index]]
-        return index
-
-    first_with: dict[object, int] = {}
-    for index, example in enumerate(examples):
-        for key in (example.source_id, (example.text,)):
-            leader[find(index)] = find(first_with.setdefault(key, index))
-    groups: dict[int, list[int]] = {}
-    for index in range(len(examples)):
-        groups.setdefault(find(index), []).append(index)
-    return list(groups.values())
+def _with_offsets(item: dict[str, Any], text: str) -> list[dict[str, Any]]:
+    """The span that the table gives, or else every occurrence."""
+    start, mention = item.pop("start_idx", None), item["entity"]
+    if isinstance(start, int) and start >= 0 and text.startswith(mention, start):
+        return [item | {"start_idx": start, "end_idx": start + len(mention)}]
+    return locate([item], text) or [item]

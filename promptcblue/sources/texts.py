@@ -1,5 +1,6 @@
 """The native layouts in which a record is one text or one pair of texts."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
@@ -36,12 +37,10 @@ class Spans(_OneText):
     @staticmethod
     def has_inclusive_ends(records: list[Record]) -> bool | None:
         """Copies of one release circulate both ways, so only labelled spans can tell."""
-        lengths = [
-            span["end_idx"] - span["start_idx"] - len(span["entity"])
-            for record in records[:200]
-            for span in record.get("entities") or ()
-            if span.keys() >= {"start_idx", "end_idx", "entity"}
-        ]
+        lengths = []
+        for record in records[:200]:
+            with contextlib.suppress(KeyError, TypeError):  # Such a record is named when it is read.
+                lengths += [span["end_idx"] - span["start_idx"] - len(span["entity"]) for span in record["entities"]]
         return lengths.count(-1) > lengths.count(0) if lengths else None
 
     def _answer(self, native: list[Record], text: str) -> list[Record]:

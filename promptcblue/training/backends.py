@@ -23,6 +23,8 @@ def start_accelerator(settings: TrainSettings) -> tuple[Any, torch.dtype]:
     """Join the other processes, if any, and choose the dtype for this device."""
     device = join_processes(settings.threads).device
     dtype = fastest_dtype(device) if settings.dtype == "auto" else getattr(torch, settings.dtype)
+    if dtype == torch.float16 and device.type == "cpu":
+        raise InputError("Training in float16 needs a GPU. Use --dtype float32 or bfloat16.")
     accelerator = Accelerator(
         cpu=runs_on_cpu(),
         mixed_precision=_MIXED_PRECISION[dtype],

@@ -28,6 +28,8 @@ class Progress:
     step: int = 0
     seconds: float = 0.0
     metrics: list[dict[str, Any]] = field(default_factory=list)
+    unlogged: dict[str, Any] = field(default_factory=dict)
+    """The last step's metrics, while its evaluation is still to come."""
     best: dict[str, Any] = field(default_factory=dict)
     """The metrics of the best evaluation so far."""
     best_weights: Tensors = field(default_factory=dict)

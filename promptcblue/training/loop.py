@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from promptcblue.errors import StoppedError
 from promptcblue.files import to_json, write_whole
@@ -15,7 +14,8 @@ from promptcblue.modeling.processes import largest
 from promptcblue.settings import TrainSettings
 from promptcblue.terminal import console, progress_bar, say
 from promptcblue.training.checkpoints import METRICS, Progress, save_checkpoint
-from promptcblue.training.evaluation import DevSet
+from promptcblue.training.evaluation import DevSet, checked_loss
+from promptcblue.training.examples import Example
 from promptcblue.training.schedule import Schedule
 from promptcblue.training.trainer import Trainer
 
@@ -30,53 +30,59 @@ def fit(
     Raises:
         StoppedError: A signal asked for a stop, and a checkpoint has been saved.
     """
-    is_main = trainer.accelerator.is_main_process
-    if is_main:  # Steps after the checkpoint are taken again, so their lines go.
+    if trainer.accelerator.is_main_process:  # Steps after the checkpoint are taken again, so their lines go.
         write_whole(folder / METRICS, map(to_json, progress.metrics))
-    saved_at = time.monotonic()
+    every = schedule.steps_per_epoch if settings.eval_every is None else settings.eval_every
+    # Generating takes long, and by default is skipped where there is only one result to choose from.
+    is_scored = bool(every) and (settings.eval_every is not None or every < schedule.count)
+    steps, saved_at = schedule.steps(done=progress.step), time.monotonic()
+
+    def is_milestone() -> bool:
+        return progress.step == schedule.count or bool(dev and every and progress.step % every == 0)
+
     with progress_bar() as bar, _noting_signals() as signalled:
         shown = bar.add_task("Training", total=schedule.count, completed=progress.step, note="")
-        for rows in schedule.steps(done=progress.step):
-            started, number = time.perf_counter(), progress.step + 1
-            metrics: dict[str, Any] = {"step": number, **trainer.step(number, rows)}
-            metrics["tokens"] = sum(len(example.tokens) for example in rows)
-            progress.step, progress.seconds = number, progress.seconds + time.perf_counter() - started
-            bar.update(shown, advance=1, note=f"loss {metrics['loss']:.4f}")
-            if not console.is_terminal and number % math.ceil(schedule.count / 20) == 0:  # A log file shows no bar.
-                say(f"Step {number} of {schedule.count}: loss {metrics['loss']:.4f}")
-            if dev:
-                _evaluate(trainer, schedule, dev, settings, progress, metrics)
-            _log(trainer, folder, progress, metrics)
-            if number == schedule.count:
-                return
+        while True:
+            if progress.unlogged:
+                if dev and is_milestone():
+                    _evaluate(trainer, dev, is_scored, progress)
+                _log(trainer, folder, progress)
             if settings.patience and progress.evaluations_since_best >= settings.patience:
                 say(f"Stopping early: the dev score has not risen since step {progress.best['step']}.")
                 return
+            if (rows := next(steps, None)) is None:
+                return
+            _take_step(trainer, rows, progress, schedule.count)
+            bar.update(shown, advance=1, note=f"loss {progress.unlogged['loss']:.4f}")
             is_late = time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS
             stops, is_due = largest(
-                signalled.is_set(), number % settings.save_every == 0 if settings.save_every else is_late
+                signalled.is_set(), progress.step % settings.save_every == 0 if settings.save_every else is_late
             )
-            if stops or is_due:
+            # Before an evaluation too, which can outlast the time between SIGTERM and SIGKILL.
+            if stops or is_due or is_milestone():
                 save_checkpoint(folder, trainer, progress)
                 saved_at = time.monotonic()
             if stops:
-                raise StoppedError(f"Stopped after step {number}, and saved it. The same command resumes {folder}.")
+                raise StoppedError(
+                    f"Stopped after step {progress.step}, and saved it. The same command resumes {folder}."
+                )
 
 
-def _evaluate(
-    trainer: Trainer,
-    schedule: Schedule,
-    dev: DevSet,
-    settings: TrainSettings,
-    progress: Progress,
-    metrics: dict[str, Any],
-) -> None:
-    every, number = schedule.steps_per_epoch if settings.eval_every is None else settings.eval_every, progress.step
-    if number < schedule.count and not (every and number % every == 0):
-        return
+def _take_step(trainer: Trainer, rows: list[Example], progress: Progress, count: int) -> None:
+    started, number = time.perf_counter(), progress.step + 1
+    metrics = {"step": number, **trainer.step(number, rows), "tokens": sum(len(example.tokens) for example in rows)}
+    progress.step, progress.unlogged = number, metrics
+    progress.seconds += time.perf_counter() - started
+    if not console.is_terminal and number % math.ceil(count / 20) == 0:  # A log file shows no bar.
+        say(f"Step {number} of {count}: loss {metrics['loss']:.4f}")
+    if number == count:  # No later step will check this update.
+        checked_loss(trainer, rows[:1])
+
+
+def _evaluate(trainer: Trainer, dev: DevSet, is_scored: bool, progress: Progress) -> None:
+    metrics, number = progress.unlogged, progress.step
     metrics["dev_loss"] = dev.loss(trainer)
-    # Generating takes long, and by default is skipped where there is only one result to choose from.
-    if not every or (settings.eval_every is None and schedule.count <= every):
+    if not is_scored:
         say(f"Dev loss: {metrics['dev_loss']:.4f}")
         return
     metrics |= dev.scores(trainer)
@@ -89,8 +95,9 @@ def _evaluate(
             progress.best_weights = {name: value.cpu() for name, value in trainer.backend.values().items()}
 
 
-def _log(trainer: Trainer, folder: Path, progress: Progress, metrics: dict[str, Any]) -> None:
+def _log(trainer: Trainer, folder: Path, progress: Progress) -> None:
     """Numbers and task names only, never a row's text."""
+    metrics, progress.unlogged = progress.unlogged, {}
     progress.metrics.append(metrics)
     if trainer.accelerator.is_main_process:
         with (folder / METRICS).open("a", encoding="utf-8") as file:

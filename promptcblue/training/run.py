@@ -20,7 +20,6 @@ from promptcblue.terminal import say
 from promptcblue.training.backends import zero_stage
 from promptcblue.training.checkpoints import Progress, claimed_folder, restore
 from promptcblue.training.dry_run import count_weights, describe_share
-from promptcblue.training.evaluation import checked_loss
 from promptcblue.training.job import Job, prepared_job
 from promptcblue.training.loop import fit
 from promptcblue.training.trainer import Trainer
@@ -73,8 +72,6 @@ def _train_in(folder: Path, job: Job) -> Path:
     if settings.wandb:
         _start_wandb(job, folder)
     fit(trainer, job.schedule, job.dev, settings, folder, progress)
-    if not job.dev:  # No step has checked the last update.
-        checked_loss(trainer, job.splits["train"].encoded.examples([0]))
     weights = progress.best_weights or trainer.backend.values()
     if accelerator.is_main_process:
         trainer.method.save(folder, weights, job.base.name)

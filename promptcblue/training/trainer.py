@@ -23,7 +23,8 @@ from promptcblue.training.memory import Plan, plan_step
 
 
 def plan_for(base: Any, settings: TrainSettings, device: torch.device, longest_row: int, room: float) -> Plan:
-    if METHODS[settings.method].has_prefix and not can_pack(base.config):
+    keeps_prefix = can_pack(base.config) or base.config.model_type == "baichuan_alibi"
+    if METHODS[settings.method].has_prefix and not keeps_prefix:
         if settings.gradient_checkpointing:
             raise InputError(
                 f"A {base.config.model_type} model takes P-tuning v2's prefix as a cache, which transformers drops "

@@ -152,5 +152,8 @@ def test_a_build_replaces_only_what_a_build_wrote(download, tmp_path):
     (out / "dev.jsonl").write_text("edited")
     build_rows(out, download, seed=1)
     assert [(file.name, file.read_text()) for file in out.glob("*.1.*")] == [("dev.1.jsonl", "edited")]
+    training = (out / "train.jsonl").read_bytes()
+    build_rows(out, download / "CHIP-STS")
+    assert (out / "train.1.jsonl").read_bytes() == training
     with pytest.raises(InputError, match="also the input"):
         build_rows(out, out / "train.jsonl", task="MedDG")

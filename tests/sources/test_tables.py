@@ -59,6 +59,7 @@ def test_a_native_code_is_a_label_also_as_a_workbooks_number(examples, tmp_path)
         "句子,答案\n胃炎伴反酸,疾病实体：胃炎；临床表现：反酸\n无异常,",
         "句子,实体,类型\n胃炎伴反酸,胃炎,dis\n无异常,,\n胃炎伴反酸,反酸,临床表现",
         "句子,实体,标签\n胃炎伴反酸,胃炎,疾病\n,反酸,临床表现\n无异常,,",
+        "句子,答案\n胃炎伴反酸,疾病：胃炎，临床表现：反酸\n无异常,",
         "句子,疾病,临床表现\n胃炎伴反酸,胃炎,反酸\n无异常,无,",
         'text\tanswer\n胃炎伴反酸\t[{"entity": "胃炎", "type": "疾病"}, {"entity": "反酸", "type": "sym"}]\n无异常\t[]',
     ],
@@ -106,6 +107,9 @@ def test_unlabelled_texts_go_to_test(examples, tmp_path):
         ("KUAKE-QIC", "句子,标签\n\n多少钱,医疗废用", "csv:3: '医疗废用' is not a label.*Did you mean 医疗费用"),
         ("KUAKE-QIC", "句子,标签\n多少钱,不是医疗费用", "csv:2: .* is not a label"),
         ("CMeEE-V2", "句子,答案\n胃炎,疾病：胃炎；临床表象：痛", "csv:2: .*Did you mean 临床表现"),
+        ("CMeEE-V2", "句子,答案\n胃炎很痛,疾病：胃炎，症状：痛", "'症状' is not a label"),
+        ("CMeEE-V2", "句子,疾病,症状\n胃炎很痛,胃炎,痛", "csv:2: the column '症状' holds entities"),
+        ("IMCS-V2-MRG", '对话,答案\n咳,"主诉：咳嗽\n珍断：肺炎"', "'珍断' is not a section"),
         ("CMeEE-V2", "句子,实体,类型\n胃炎,胃炎,", "csv:2: an item has no type"),
         (
             "CMeIE",
@@ -142,3 +146,38 @@ def test_a_column_or_the_files_name_gives_the_split_and_leaks_are_reported(tmp_p
     summary, rows = build_rows(tmp_path / "out", write_rows(tmp_path / "my_train.jsonl", table), task="KUAKE-QIC")
     assert [len(split) for split in rows.values()] == [1, 1, 0]
     assert summary["tasks"]["KUAKE-QIC"]["also_in_train"] == {"dev": ["my_train.jsonl#2"]}
+
+
+def test_the_names_of_files_and_sheets_keep_held_out_rows_out_of_training(tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    (folder / "门诊测试集.csv").write_text("句子,标签\n贵吗,医疗费用", encoding="utf-8")
+    write_workbook(folder / "ICD门诊.xlsx", train=[HEADER, *CELLS[:2]], 验证集=[HEADER, CELLS[2]])
+    rows = build_rows(tmp_path / "out", folder, task="KUAKE-QIC")[1]
+    assert [[row["text"] for row in split] for split in rows.values()] == [
+        [CELLS[0][0], CELLS[1][0]],
+        [CELLS[2][0]],
+        ["贵吗"],
+    ]
+
+
+def test_a_rows_own_split_holds_for_repeated_and_for_unlabelled_texts(tmp_path):
+    (tmp_path / "t.csv").write_text("文本,疾病,划分\n痛风,痛风,train\n痛风,痛风,dev\n哮喘,,test", encoding="utf-8")
+    summary, rows = build_rows(tmp_path / "out", tmp_path / "t.csv", task="CMeEE-V2")
+    assert [["gold" in row for row in split] for split in rows.values()] == [[True], [True], [False]]
+    assert summary["tasks"]["CMeEE-V2"]["also_in_train"] == {"dev": ["t.csv#3"]}
+
+
+@pytest.mark.parametrize(("cell", "names"), [("痛风、哮喘", ["痛风", "哮喘"]), ("水、电解质紊乱", ["水、电解质紊乱"])])
+def test_a_cell_may_list_with_the_enumeration_comma(examples, cell, names):
+    assert [item["entity"] for item in examples(f"文本,疾病\n有{cell},{cell}", "CMeEE-V2")[0][1]] == names
+
+
+def test_given_offsets_are_kept(examples):
+    span = {"entity": "肺炎", "type": "疾病", "start_idx": 1, "end_idx": 3}
+    assert examples(json.dumps({"text": "左肺炎，排除右肺炎", "entities": [span]}), "CMeEE-V2", "a.jsonl")[0][1] == [
+        span
+    ]
+
+
+def test_a_line_in_a_list_of_texts_is_no_header(examples):
+    assert [text for text, _ in examples("头痛\n问题\n发烧", name="a.txt")] == ["头痛", "问题", "发烧"]

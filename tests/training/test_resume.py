@@ -88,3 +88,12 @@ def test_a_running_run_is_not_taken_over(quick_train, monkeypatch):
 
     at_step(monkeypatch, 1, second_run)
     assert (quick_train() / ADAPTER).exists()
+
+
+def test_a_failure_in_the_last_evaluation_loses_no_step(quick_train, tmp_path, monkeypatch, capsys):
+    options = {"dev": tmp_path / "rows.jsonl", "eval_every": 2, "max_steps": 2}
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("promptcblue.training.evaluation.DevSet.scores", lambda *_: 1 / 0)
+        quick_train(**options)
+    assert "dev_score" in read_lines(quick_train(**options) / "metrics.jsonl")[-1]
+    assert "after step 2" in capsys.readouterr().err

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Protocol
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 
 from promptcblue.errors import InputError
 from promptcblue.modeling.steering import Steering
@@ -86,7 +86,7 @@ class Method(torch.nn.Module):
 
     def save(self, folder: Path, weights: Tensors, base_model: str) -> None:
         tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in self.to_file(weights).items()}
-        save_file(tensors, folder / ADAPTER, metadata={"format": "pt"})
+        (folder / ADAPTER).write_bytes(save(tensors, metadata={"format": "pt"}))
         if config := self.peft_config():
             config.base_model_name_or_path, config.inference_mode = base_model, True
             config.task_type = "SEQ_2_SEQ_LM" if self.base.config.is_encoder_decoder else "CAUSAL_LM"
