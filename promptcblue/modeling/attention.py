@@ -66,19 +66,23 @@ def packed_attention(
     outputs = []
     for shared, *states in zip(rows.shared, *by_row, strict=True):
         row_query, row_key, row_value = (state.transpose(1, 2) for state in states)
-        mask = _window_mask(row_key.shape[2], sliding_window, query.device)
-        # The shared tokens' queries come along, because a square causal problem gets every device's fast kernel.
+        length = row_key.shape[2]
+        # A short shared part's queries come along, because a square causal problem gets every device's fastest kernel.
+        skipped = shared if 2 * shared > length else 0
+        mask = _mask(length, skipped, sliding_window, query.device)
         output = scaled_dot_product_attention(
-            row_query, row_key, row_value, mask, dropout, is_causal=mask is None, scale=scaling, enable_gqa=True
+            row_query[:, :, skipped:], row_key, row_value, mask, dropout, mask is None, scale=scaling, enable_gqa=True
         )
-        outputs.append(output.transpose(1, 2)[:, shared:])
+        outputs.append(output.transpose(1, 2)[:, shared - skipped :])
     return torch.cat(outputs, dim=1), None
 
 
-def _window_mask(length: int, window: int | None, device: torch.device) -> torch.Tensor | None:
-    if window is None or length <= window:
+def _mask(length: int, skipped: int, window: int | None, device: torch.device) -> torch.Tensor | None:
+    """What the queries after the first `skipped` may see, or None if that is plain causal attention."""
+    if not skipped and (window is None or length <= window):
         return None
-    return torch.ones(length, length, dtype=torch.bool, device=device).tril().triu(1 - window)
+    visible = torch.ones(length - skipped, length, dtype=torch.bool, device=device).tril(skipped)
+    return visible if window is None else visible.triu(skipped + 1 - window)
 
 
 def can_pack(config: Any) -> bool:

@@ -38,7 +38,9 @@ def test_plain_peft_generates_the_same(answer, tiny_run, tiny_model):
     for ours in answer(rows, max_new_tokens=30):
         turn = [{"role": "user", "content": ours["input"]}]
         prompt = tokenizer.apply_chat_template(turn, add_generation_prompt=True, return_tensors="pt")["input_ids"]
-        tokens = model.generate(input_ids=prompt, max_new_tokens=30, eos_token_id=[0, DONE])[0, prompt.shape[1] :]
+        tokens = model.generate(
+            input_ids=prompt, attention_mask=prompt >= 0, max_new_tokens=30, eos_token_id=[0, DONE]
+        )[0, prompt.shape[1] :]
         assert ours["prediction"] == tokenizer.decode(tokens, skip_special_tokens=True)
 
 

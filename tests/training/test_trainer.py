@@ -186,3 +186,18 @@ def test_each_row_goes_to_one_process_and_their_tokens_are_balanced(examples, pr
     assert sorted(id(each) for share in shares for each in share) == sorted(map(id, examples))
     loads = [sum(len(each.tokens) for each in share) for share in shares]
     assert max(loads) - min(loads) <= max(len(each.tokens) for each in examples)
+
+
+@pytest.mark.parametrize("method", ["lora", "adalora"])
+def test_the_fused_layers_are_on_by_default_and_close_to_pefts_in_bfloat16(method, tmp_path):
+    trainer, plain = trainer_and_plain_twin(make_model("qwen2").bfloat16(), tmp_path, method=method)
+    layer = trainer.method.base.model.layers[0].self_attn.q_proj
+    results = []
+    for each in (layer, plain.base_model.model.model.layers[0].self_attn.q_proj):
+        x = torch.randn(2, 9, 64, generator=torch.Generator().manual_seed(0)).bfloat16().requires_grad_()
+        output = each(x)
+        output.float().square().sum().backward()
+        results.append([output, x.grad, *(weight.grad for weight in each.parameters() if weight.requires_grad)])
+    assert "LowRankLinear" in results[0][0].grad_fn.name()
+    for ours, theirs in zip(*results, strict=True):
+        assert (ours.float() - theirs.float()).norm() < 0.02 * theirs.float().norm()

@@ -3,9 +3,11 @@
 import warnings
 from typing import Any
 
+import torch
 from peft import LoraConfig, inject_adapter_in_model
 from peft.tuners.tuners_utils import BaseTunerLayer
 
+from promptcblue.modeling.methods.fused import fuse
 from promptcblue.modeling.methods.method import Method, Tensors
 from promptcblue.settings import TrainSettings
 
@@ -21,6 +23,14 @@ class Lora(Method):
             inject_adapter_in_model(self._config(), base)
         for weight in self.trainable().values():
             weight.data = weight.data.float()  # Half precision would round small updates away.
+        if not settings.dropout:  # With it, the two products have different inputs.
+            for layer in base.modules():
+                if isinstance(layer, BaseTunerLayer):
+                    fuse(layer, self._factors, base.dtype)
+
+    @staticmethod
+    def _factors(layer: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        return layer.lora_A["default"].weight, layer.lora_B["default"].weight * layer.scaling["default"]
 
     def _config(self) -> Any:
         options = {"lora_alpha": self.settings.alpha, "lora_dropout": self.settings.dropout}
