@@ -9,7 +9,7 @@ demo: install
 test: lint
 	$(BIN)/pytest
 
-lint: install
+lint: .venv/installed-for-tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -20,6 +20,10 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --constraint constraints.txt --editable '.[train]'
+	touch $@
+
+.venv/installed-for-tests: .venv/installed
 	$(BIN)/pip install --constraint constraints.txt --editable '.[train,deepspeed,quant,wandb,dev]'
 	touch $@
 
@@ -32,7 +36,7 @@ install: .venv/installed
 benchmark: install .venv-trl/installed
 	$(BIN)/python -m benchmarks training --trl-python .venv-trl/bin/python $(ARGS)
 
-# Installs nothing and needs no network: it runs on the GPU machine's own Python.
+# Installs nothing and needs no network: it runs on the GPU machine's own Python, with the `train` extra's packages.
 benchmark-gpu:
 	$(PYTHON) -m pytest -q tests/training/test_cuda.py
 	for shape in $(or $(SHAPES),0.5b 7b 13b); do \

@@ -136,7 +136,7 @@ def check_output(path: Path, source: Path) -> None:
     """Refuse an output path that is a folder, or the very file being read."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give --out a file name.")
-    if path.exists() and path.samefile(source):
+    if path.exists() and source.exists() and path.samefile(source):
         raise InputError(f"{path} is also the input. Give --out another name.")
 
 

@@ -40,7 +40,7 @@ def build(settings: BuildSettings) -> dict[str, Any]:
         raise InputError(f"A cap names the unknown task {min(unknown)!r}. {suggest(min(unknown), known)}")
     paths = {split: settings.out / f"{split}.jsonl" for split in SPLITS}
     for path in paths.values():
-        for source in filter(Path.exists, settings.sources):
+        for source in settings.sources:
             check_output(path, source)
     notes, described = Notes(), {}
     with contextlib.ExitStack() as stack:

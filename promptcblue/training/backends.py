@@ -151,6 +151,10 @@ class ShardedBackend(Backend):
             deepspeed.utils.set_z3_leaf_modules(method, list(tuned))
         # DeepSpeed frees a layer's weights too early in the backward pass if its input needs no gradient.
         method.base.enable_input_require_grads()
+        # There is no autocast here, and ZeRO-3 does not cast what was added after loading. It keeps float32 copies.
+        dtype = method.base.dtype
+        for weight in method.trainable().values():
+            weight.data = weight.data.to(dtype)
         super().__init__(accelerator, method, settings)
 
     def passes(self, own: int) -> int:

@@ -75,6 +75,17 @@ def test_two_processes_stopped_and_resumed_give_the_weights_of_one(tmp_path, mon
         torch.testing.assert_close(load_file(two / ADAPTER), load_file(one / ADAPTER), atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize("setup", ["zero2", "zero3"])
+def test_every_method_learns_under_deepspeed_in_bfloat16(tiny_model, tmp_path, setup):
+    write_rows(tmp_path / "rows.jsonl", FEW_ROWS)
+    command = ["train", "--model", str(tiny_model), "--train", "rows.jsonl", "--max-steps", "5", "--dtype", "bfloat16"]
+    launch(setup, [[*command, "--method", method, "--out", method] for method in METHODS], tmp_path)
+    for method in METHODS:
+        first, *_, last = read_lines(tmp_path / method / "metrics.jsonl")
+        assert last["loss"] < first["loss"], method
+        assert {tensor.dtype for tensor in load_file(tmp_path / method / ADAPTER).values()} == {torch.float32}
+
+
 def test_generation_splits_over_processes(tiny_run, tmp_path):
     launch("ddp", [["generate", "--run", str(tiny_run)]], tmp_path)
     assert [line["prediction"] for line in read_lines(tmp_path / "predictions.jsonl")] == [
