@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import re
+import shutil
 import tomllib
 import zipfile
 import zlib
@@ -99,6 +100,26 @@ def to_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(value, ensure_ascii=False, indent=indent) + "\n"
 
 
+def flush_to_disk(path: Path) -> None:
+    """Flush a file, or every file in a folder, so that a rename afterwards never names lost contents."""
+    for each in filter(Path.is_file, (path, *path.rglob("*"))):
+        with each.open("rb+") as file:
+            os.fsync(file.fileno())
+
+
+@contextlib.contextmanager
+def draft_folder(out: Path) -> Iterator[Path]:
+    """A folder that gets its name once it is complete, so that a kill or a full disk leaves no part of a model."""
+    draft = out.with_name(f".{out.name}.{os.urandom(4).hex()}.tmp")
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        flush_to_disk(draft)
+        draft.replace(out)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
 @contextlib.contextmanager
 def _draft_of(path: Path) -> Iterator[Path]:
     """A file that takes the path's place once it is complete, so that a kill or a full disk leaves no part of one."""
@@ -106,8 +127,7 @@ def _draft_of(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
         yield draft
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
+        flush_to_disk(draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

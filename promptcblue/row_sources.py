@@ -11,13 +11,17 @@ from promptcblue.rows import Row, checked_rows
 _HUB = "hub:"
 
 
+def is_on_hub(source: Path) -> bool:
+    return str(source).startswith(_HUB)
+
+
 def stream_rows(source: Path) -> Iterator[Row]:
     """The rows that a model is to read, so each must have a prompt. A hub set is named `hub:owner/name:split`.
 
     Raises:
         InputError: The source holds no rows, or a broken one.
     """
-    is_json = source.suffix.lower() != ".parquet" and not str(source).startswith(_HUB)
+    is_json = source.suffix.lower() != ".parquet" and not is_on_hub(source)
     for row in checked_rows(source, read_json_objects(source) if is_json else _dataset_records(source)):
         if not row.prompt.strip():
             raise InputError(f'{row.origin}: this row has no prompt. Put it in the field "input".')
@@ -33,7 +37,7 @@ def _dataset_records(source: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     import pyarrow.parquet
 
     try:
-        if source.as_posix().startswith(_HUB):
+        if is_on_hub(source):
             name, _, split = source.as_posix().removeprefix(_HUB).partition(":")
             records = iter(datasets.load_dataset(name, split=split or "train"))
         else:  # Read in place: `load_dataset` would leave a copy of the text in its cache.

@@ -1,9 +1,8 @@
 """A conversion from start to end. Everything that can be checked without the weights is checked first."""
 
-import contextlib
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from transformers import GenerationConfig
@@ -14,6 +13,7 @@ from promptcblue.converting.source import Source
 from promptcblue.converting.tokenizer import convert_tokenizer
 from promptcblue.converting.weights import write_weights
 from promptcblue.errors import InputError
+from promptcblue.files import draft_folder
 from promptcblue.terminal import say
 
 _CLASSES = {"llama": "LlamaForCausalLM", "glm": "GlmForCausalLM", "baichuan_alibi": "BaichuanAlibiForCausalLM"}
@@ -34,13 +34,14 @@ def convert(source: str | Path, out: Path, *, family: str | None = None, chat: b
     say(f"Reading {source} as {original.family}, {kind}. Writing model type {config.model_type}.")
     shards = original.source.shards()
     ids = {"bos_token_id": tokenizer.bos_token_id, "eos_token_id": end_tokens, "pad_token_id": tokenizer.pad_token_id}
-    with _draft_folder(out) as draft:
+    with draft_folder(out) as draft:
         _check_room(shards, out)
         dtype = write_weights(shards, architecture, draft)
         config.update({**ids, "dtype": dtype, "architectures": [_CLASSES[config.model_type]]})
         config.save_pretrained(draft)
         GenerationConfig(**ids).save_pretrained(draft)
         tokenizer.save_pretrained(draft)
+        _check_free(out)  # It may have appeared meanwhile.
     return out
 
 
@@ -55,19 +56,3 @@ def _check_room(shards: Sequence[Path], out: Path) -> None:
         raise InputError(
             f"{out} needs {needed / 1e9:.1f} GB and its disk has {free / 1e9:.1f} GB. Give --out a disk with more room."
         )
-
-
-@contextlib.contextmanager
-def _draft_folder(out: Path) -> Iterator[Path]:
-    """A folder that gets its name once it is complete, so that a kill or a full disk leaves no part of a model."""
-    draft = out.with_name(f".{out.name}.{os.urandom(4).hex()}.tmp")
-    draft.mkdir(parents=True)
-    try:
-        yield draft
-        for path in draft.iterdir():
-            with path.open("rb+") as file:
-                os.fsync(file.fileno())
-        _check_free(out)
-        draft.rename(out)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)

@@ -1,13 +1,13 @@
 """A LoRA or AdaLoRA run as a standalone model."""
 
 import json
-import shutil
 from pathlib import Path
 from typing import Any
 
 from transformers import GenerationConfig
 
 from promptcblue.errors import InputError
+from promptcblue.files import draft_folder
 from promptcblue.modeling.chat import ChatFormat
 from promptcblue.modeling.methods import METHODS
 from promptcblue.modeling.tuned import TunedModel
@@ -34,13 +34,9 @@ def export(settings: ExportSettings) -> Path:
     tokenizer = tuned.base.tokenizer
     if not model.config.is_encoder_decoder and not _renders_alike(tokenizer, chat):
         tokenizer.chat_template = _template(chat, tokenizer.convert_ids_to_tokens(chat.end_token))
-    draft = settings.out.with_name(f".{settings.out.name}.draft")
-    try:
+    with draft_folder(settings.out) as draft:
         model.save_pretrained(draft)
         tokenizer.save_pretrained(draft)
-        draft.replace(settings.out)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
     say(f"Merged {run} into {settings.out}.")
     return settings.out
 

@@ -46,14 +46,12 @@ class TunedModel:
     def open(cls, run: Path | None, model: str | None, trust_remote_code: bool) -> "TunedModel":
         """Everything but the weights. With a run, `model` says where its base model now is."""
         record = read_run(run) if run else None
+        name, revision = str(model), None
         if record and model in (None, record.base_model):
-            return cls._checked(BaseModel.open(record.base_model, record.base_revision, trust_remote_code), run, record)
-        return cls._checked(BaseModel.open(str(model), None, trust_remote_code), run, record)
-
-    @classmethod
-    def _checked(cls, base: BaseModel, run: Path | None, record: RunRecord | None) -> "TunedModel":
+            name, revision = record.base_model, record.base_revision
+        base = BaseModel.open(name, revision, trust_remote_code)
         if record:
-            check_same_base(base, record, run)
+            _check_same_base(base, record, run)
         return cls(base, run, record)
 
     @property
@@ -85,7 +83,7 @@ class TunedModel:
         return Speaker(model, method.steering(dict(method.named_parameters(recurse=False))))
 
 
-def check_same_base(base: BaseModel, record: RunRecord, run: Path | None) -> None:
+def _check_same_base(base: BaseModel, record: RunRecord, run: Path | None) -> None:
     # A hub commit and a folder's hash cannot be compared; there the adapter's shapes are the only check.
     if bool(base.revision) == bool(record.base_revision) and base.identity() != record.base_identity:
         raise InputError(

@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from promptcblue.report.table import make_table, print_table
-
-_SPLITS = ("train", "dev", "test")
+from promptcblue.sources.example import SPLITS
 
 
 def print_summary(summary: dict[str, Any], out: Path) -> None:
@@ -15,7 +14,7 @@ def print_summary(summary: dict[str, Any], out: Path) -> None:
         splits = task["splits"]
         labels = {label for split in splits.values() for label in split["labels"]}
         longest = max((split["prompt_characters"]["longest"] for split in splits.values()), default=0)
-        rows = [f"{splits[split]['rows']:,}" if split in splits else "" for split in _SPLITS]
+        rows = [f"{splits[split]['rows']:,}" if split in splits else "" for split in SPLITS]
         ceiling = task.get("ceiling", {})
         table.add_row(name, *rows, str(len(labels) or ""), f"{longest:,}", f"{ceiling['score']:.2f}" if ceiling else "")
         if "retrieval_recall" in ceiling:

@@ -11,6 +11,8 @@ from promptcblue.sources.columns import TableRow
 from promptcblue.sources.texts import clean_term
 from promptcblue.tasks import Task
 
+TERM_SEPARATOR = re.compile(r"##|[，；;\n]")
+
 
 def has_answer(task: Task, row: TableRow) -> bool:
     return any(row.cells.get(name, "") != "" for name in ("answer", *task.shape.columns))
@@ -71,7 +73,7 @@ def _listed(cell: str, text: str) -> list[str]:
 def _from_text(task: Task, cell: str, text: str, origin: str) -> Any:
     shape, question = task.shape, Question(text)
     if task.has_candidates:
-        terms = [] if shape.parse(cell, Question()) == [] else re.split(r"##|[，；;\n]", cell)
+        terms = [] if shape.parse(cell, Question()) == [] else TERM_SEPARATOR.split(cell)
         return [term for term in map(clean_term, terms) if term]
     answer = shape.parse(cell, question)
     # The parser passes over a part with an unknown label, so each part must be readable alone.

@@ -10,7 +10,7 @@ from promptcblue.sources.columns import Columns, TableRow
 from promptcblue.sources.example import SPLITS, Example, Notes
 from promptcblue.sources.native_format import locate
 from promptcblue.sources.splitting import divide, split_in_cell, split_in_name
-from promptcblue.sources.table_answers import has_answer, read_answer
+from promptcblue.sources.table_answers import TERM_SEPARATOR, has_answer, read_answer
 from promptcblue.tasks import Task
 
 
@@ -38,7 +38,8 @@ def read_tables(
 def _by_named_split(rows: list[TableRow], path: Path, by_name: bool, notes: Notes) -> dict[str | None, list[TableRow]]:
     if not rows:
         raise InputError(f"{path}: the table has no rows. Put one example in each row below the header.")
-    of_sheet = {row.sheet: (by_name and (split_in_name(row.sheet) or split_in_name(path.stem))) or None for row in rows}
+    sheets = dict.fromkeys(row.sheet for row in rows)
+    of_sheet = {sheet: split_in_name(sheet) or split_in_name(path.stem) if by_name else None for sheet in sheets}
     for sheet, split in of_sheet.items():
         if split:
             notes.remark(
@@ -95,7 +96,7 @@ def _examples(rows: list[TableRow], task: Task, path: Path, notes: Notes) -> lis
 
 
 def _candidates(cell: str | list[str]) -> tuple[str, ...]:
-    terms = map(str, cell) if isinstance(cell, list) else re.split(r"##|[，；;\n]", str(cell))
+    terms = map(str, cell) if isinstance(cell, list) else TERM_SEPARATOR.split(str(cell))
     return tuple(dict.fromkeys(term.strip() for term in terms if term.strip()))
 
 

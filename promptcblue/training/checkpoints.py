@@ -1,7 +1,6 @@
 """An unfinished run's folder: what it was started with, and its one whole checkpoint."""
 
 import contextlib
-import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ import filelock
 import torch
 
 from promptcblue.errors import InputError, listing
-from promptcblue.files import read_json_document, to_json, write_whole
+from promptcblue.files import flush_to_disk, read_json_document, to_json, write_whole
 from promptcblue.modeling.methods import Tensors
 from promptcblue.runs import RECORD, RUNS, check_unused, new_folder
 from promptcblue.training.trainer import Trainer
@@ -113,9 +112,7 @@ def save_checkpoint(folder: Path, trainer: Trainer, progress: Progress) -> None:
         ) from error
     accelerator.wait_for_everyone()
     if accelerator.is_main_process:
-        for path in filter(Path.is_file, draft.rglob("*")):
-            with path.open("rb+") as file:
-                os.fsync(file.fileno())
+        flush_to_disk(draft)
         whole = draft.rename(draft.with_name(f"step-{progress.step}"))
         for older in set(whole.parent.glob("step-*")) - {whole}:
             shutil.rmtree(older)

@@ -14,12 +14,11 @@ from promptcblue.generation.decoding import Request, decode, first_inputs, longe
 from promptcblue.modeling.chat import ChatEncoder
 from promptcblue.modeling.methods import Method
 from promptcblue.modeling.processes import largest
-from promptcblue.modeling.trimming import trim_prompt
 from promptcblue.modeling.tuned import Speaker
 from promptcblue.rows import Row
 from promptcblue.training.backends import zero_stage
 from promptcblue.training.data import Split, score_texts
-from promptcblue.training.examples import Example
+from promptcblue.training.examples import Example, fitted_rows
 from promptcblue.training.trainer import Trainer
 
 _BATCH_ROWS = 32
@@ -52,12 +51,7 @@ class DevSet:
         self._requests: list[Request] = []
         self._examples: list[Example] = []
         for name, rows in split.sample.items():
-            texts = zip(
-                encoder.prompts([r.prompt for r in rows]), encoder.answers([r.target for r in rows]), strict=True
-            )
-            for row, (prompt, answer) in zip(rows, texts, strict=True):
-                if len(prompt) + len(answer) > context:
-                    prompt = (overlong == "trim" and trim_prompt(row, encoder, context - len(answer))) or []
+            for row, prompt, answer, _ in fitted_rows(rows, encoder, context, overlong):
                 if prompt:
                     # An answer much longer than any gold is wrong anyway, and an early model often loops.
                     limit = min(math.ceil(1.25 * split.encoded.tasks[name].longest_answer), context - len(prompt))

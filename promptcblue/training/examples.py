@@ -86,19 +86,29 @@ def encode_rows(rows: Iterator[Row], encoder: ChatEncoder, context: int, overlon
     return encoded
 
 
+def fitted_rows(
+    rows: list[Row], encoder: ChatEncoder, context: int, overlong: str
+) -> Iterator[tuple[Row, list[int] | None, list[int], int]]:
+    """Each row with its prompt (None if it cannot fit), its answer, and its length before any trimming."""
+    prompts, answers = encoder.prompts([row.prompt for row in rows]), encoder.answers([row.target for row in rows])
+    for row, prompt, answer in zip(rows, prompts, answers, strict=True):
+        length = len(prompt) + len(answer)
+        if length <= context:
+            yield row, prompt, answer, length
+        else:
+            yield row, trim_prompt(row, encoder, context - len(answer)) if overlong == "trim" else None, answer, length
+
+
 def _encode_chunk(
     rows: list[Row], encoder: ChatEncoder, context: int, overlong: str, encoded: EncodedRows
 ) -> list[dict[str, list[int]]]:
     kept: list[dict[str, list[int]]] = []
     first = len(encoded)
-    prompts, answers = encoder.prompts([row.prompt for row in rows]), encoder.answers([row.target for row in rows])
-    for row, prompt, answer in zip(rows, prompts, answers, strict=True):
-        if (length := len(prompt) + len(answer)) > context:
-            trimmed = trim_prompt(row, encoder, context - len(answer)) if overlong == "trim" else None
-            (encoded.trimmed if trimmed else encoded.skipped).append(f"{row.origin}: {length:,} tokens")
-            if not trimmed:
-                continue
-            prompt = trimmed
+    for row, prompt, answer, length in fitted_rows(rows, encoder, context, overlong):
+        if length > context:
+            (encoded.trimmed if prompt else encoded.skipped).append(f"{row.origin}: {length:,} tokens")
+        if prompt is None:
+            continue
         task = encoded.tasks.setdefault(row.task.name, TaskRows())
         task.indices.append(first + len(kept))
         task.lengths.append(len(prompt) + len(answer))

@@ -10,12 +10,12 @@ from typing import Any
 import torch
 
 from promptcblue.errors import InputError
-from promptcblue.modeling.chat import ChatEncoder, ChatFormat
+from promptcblue.modeling.chat import ChatEncoder
 from promptcblue.modeling.device import dtype_name
 from promptcblue.modeling.loading import BaseModel
 from promptcblue.modeling.methods import METHODS
-from promptcblue.modeling.tuned import check_same_base, encoder_and_context
-from promptcblue.runs import read_run
+from promptcblue.modeling.tuned import TunedModel, encoder_and_context
+from promptcblue.row_sources import is_on_hub
 from promptcblue.settings import ADAPTER_SETTINGS, TrainSettings
 from promptcblue.training.backends import start_accelerator, zero_stage
 from promptcblue.training.data import Split, check_written_back, load_split
@@ -23,10 +23,8 @@ from promptcblue.training.evaluation import DevSet
 from promptcblue.training.schedule import Schedule
 
 _MAY_CHANGE_ON_RESUME = {"model", "train", "dev", "out", "save_every", "wandb", "threads", "trust_remote_code"}
-_MAY_CHANGE_ON_RESUME |= {
-    "micro_batch_tokens",
-    "gradient_checkpointing",
-}  # So that a run can recover from a lack of memory.
+# So that a run can recover from a lack of memory.
+_MAY_CHANGE_ON_RESUME |= {"micro_batch_tokens", "gradient_checkpointing"}
 
 
 @dataclass(frozen=True)
@@ -63,22 +61,19 @@ def prepared_job(settings: TrainSettings) -> Iterator[Job]:
     """Check and encode the rows. Their tokens are kept in a private folder that goes when the job ends."""
     sources = {name: source for name, source in (("train", settings.train), ("dev", settings.dev)) if source}
     for source in sources.values():
-        if not source.exists() and not str(source).startswith("hub:"):
+        if not source.exists() and not is_on_hub(source):
             raise InputError(f"{source}: No such file. Check the path.")
     accelerator, dtype = start_accelerator(settings)
-    earlier = read_run(settings.init_from) if settings.init_from else None
-    revision = earlier.base_revision if earlier and earlier.base_model == settings.model else None
-    base = BaseModel.open(settings.model, revision, settings.trust_remote_code)
+    start = TunedModel.open(settings.init_from, settings.model, settings.trust_remote_code)
+    base, earlier = start.base, start.record
     if earlier:
-        check_same_base(base, earlier, settings.init_from)
         for name in ADAPTER_SETTINGS:
             if earlier.settings[name] != getattr(settings, name):
                 raise InputError(
                     f"{settings.init_from} has {name} {earlier.settings[name]}. Continue it with the same."
                 )
     settings = replace(settings, dtype=dtype_name(dtype))  # type: ignore[arg-type]
-    chat = ChatFormat(**earlier.chat_format) if earlier else ChatFormat.of(base)
-    encoder, context = encoder_and_context(base, chat, settings, settings.max_length)
+    encoder, context = encoder_and_context(base, start.chat, settings, settings.max_length)
     with tempfile.TemporaryDirectory(prefix="promptcblue-", ignore_cleanup_errors=True) as cache:
         splits = {
             name: load_split(source, encoder, context, settings, Path(cache, name)) for name, source in sources.items()
