@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import random
 import statistics
 import subprocess
@@ -10,42 +11,19 @@ import tempfile
 import time
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import torch
 
-from benchmarks.job import DEVICE, SHAPES, Job
+from benchmarks.job import DEVICE, SHAPES, Job, Rows
+from benchmarks.lineup import CONTENDERS, OURS
 from promptcblue import samples
 from promptcblue.modeling.chat import ChatEncoder, ChatFormat
 from promptcblue.modeling.device import dtype_name, fastest_dtype
 from promptcblue.modeling.loading import BaseModel
-from promptcblue.modeling.methods import METHODS
 from promptcblue.row_sources import read_rows
 
-OURS = "promptcblue"
-_TRL_TUNED = {"gradient_checkpointing": False}
-CONTENDERS: dict[str, dict[str, tuple[str, dict[str, Any]]]] = {
-    "training": {
-        OURS: ("our_training", {}),
-        **{f"method-{name}": ("our_training", {"method": name}) for name in METHODS if name != "lora"},
-        "trl-defaults": ("trl_training", {}),
-        "trl-batch-1": ("trl_training", _TRL_TUNED | {"per_device_train_batch_size": 1}),
-        **{
-            f"trl-grouped-{size}": (
-                "trl_training",
-                _TRL_TUNED | {"per_device_train_batch_size": size, "train_sampling_strategy": "group_by_length"},
-            )
-            for size in (2, 4)
-        },
-        "trl-padding-free-4": ("trl_training", _TRL_TUNED | {"per_device_train_batch_size": 4, "padding_free": True}),
-        **{f"plain-batch-{size}": ("plain_training", {"batch": size}) for size in (1, 4)},
-        "plain-recompute-16": ("plain_training", {"batch": 16, "gradient_checkpointing": True}),
-    },
-    "generation": {
-        OURS: ("our_generation", {}),
-        **{f"generate-batch-{size}": ("plain_generation", {"batch": size}) for size in (1, 4, 8, 32)},
-    },
-}
+_KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**31), "MALLOC_MMAP_THRESHOLD_": str(2**27)}
+"""promptcblue tells glibc this itself. Tuned peers get it too."""
 
 
 def main() -> None:
@@ -75,7 +53,8 @@ def _parse_arguments() -> argparse.Namespace:
         kind.add_argument("--seed", type=int, default=0)
         kind.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], help="(default: as promptcblue's)")
         kind.add_argument("--peers", nargs="*", default=[""], help=f"name prefixes, of: {', '.join(contenders)}")
-        kind.add_argument("--trl-python", default=sys.executable, help="the Python of TRL's own environment")
+        for peer in ("trl", "swift"):
+            kind.add_argument(f"--{peer}-python", default=sys.executable, help="the Python of its own environment")
     scoring = kinds.add_parser("scoring")
     scoring.add_argument("predictions", help="a structured file")
     scoring.add_argument("gold", help="a structured file")
@@ -89,15 +68,16 @@ def _compare_models(arguments: argparse.Namespace, folder: Path) -> None:
     prompt_tokens, answer_tokens = (sum(map(len, side)) for side in zip(*rows, strict=True))
     print(f"{arguments.model} in {dtype}: {len(rows)} rows, {prompt_tokens} prompt and {answer_tokens} answer tokens")
     commands = {}
-    for name, (module, options) in CONTENDERS[arguments.what].items():
+    for name, contender in CONTENDERS[arguments.what].items():
         if name == OURS or name.startswith(tuple(arguments.peers)):
-            job = folder / f"{name}.json"
-            job.write_text(json.dumps(asdict(Job(arguments.model, dtype, rows, options))), encoding="utf-8")
-            commands[name] = _command(module, arguments.trl_python if "trl" in module else sys.executable, str(job))
+            job, file = Job(arguments.model, dtype, rows, contender.options, contender.attention), folder / name
+            file.write_text(json.dumps(asdict(job)), encoding="utf-8")
+            python = getattr(arguments, f"{name.partition('-')[0]}_python", sys.executable)
+            commands[name] = _command(contender.module, python, str(file))
     _compare(commands, arguments.repeats, answer_tokens + (prompt_tokens if arguments.what == "training" else 0))
 
 
-def _tokenized_rows(arguments: argparse.Namespace) -> list[tuple[list[int], list[int]]]:
+def _tokenized_rows(arguments: argparse.Namespace) -> Rows:
     rows = read_rows(arguments.data)
     rows = random.Random(arguments.seed).sample(rows, min(arguments.rows, len(rows)))
     if arguments.model in SHAPES:
@@ -120,25 +100,33 @@ def _compare(commands: dict[str, list[str]], repeats: int, tokens: int | None) -
     for _ in range(repeats):
         for name in list(runs):
             started = time.perf_counter()
-            done = subprocess.run(commands[name], capture_output=True, text=True, check=False)
+            is_tuned = tokens and name != OURS and not name.endswith("defaults")
+            environment = os.environ | (_KEEP_FREED_MEMORY if is_tuned else {})
+            done = subprocess.run(commands[name], capture_output=True, text=True, check=False, env=environment)
             if done.returncode and name == OURS:
                 sys.exit(done.stderr)
             if done.returncode:
-                print(f"{name} failed with status {done.returncode}: {done.stderr.strip()[-300:]}")
+                print(f"{name} failed with status {done.returncode}: {done.stderr.strip()[-900:]}")
                 del runs[name]
                 continue
             whole = time.perf_counter() - started
             runs[name].append(
                 {"whole": whole} | (json.loads(done.stdout.splitlines()[-1]) if tokens else {"seconds": whole})
             )
-    medians = {name: {key: statistics.median(run[key] for run in of) for key in of[0]} for name, of in runs.items()}
-    print(
-        "| contender | seconds | tokens/s | peak GB | whole process, s | we are faster by |\n|---|---|---|---|---|---|"
-    )
-    for name, run in medians.items():
-        details = f"{tokens / run['seconds']:.0f} | {run['peak_gb']:.1f}" if tokens else " | "
-        ratio = run["seconds"] / medians[OURS]["seconds"]
-        print(f"| {name} | {run['seconds']:.2f} | {details} | {run['whole']:.2f} | {ratio:.2f} |")
+    _print_table(runs, tokens)
+
+
+def _print_table(runs: dict[str, list[dict[str, float]]], tokens: int | None) -> None:
+    print("| contender | seconds | tokens/s | peak GB | start-up, s | we are faster by | least to most |")
+    print("|---" * 7 + "|")
+    for name, own in runs.items():
+        run = {key: statistics.median(each[key] for each in own) for key in own[0]}
+        ratios = [theirs["seconds"] / ours["seconds"] for theirs, ours in zip(own, runs[OURS], strict=True)]
+        details = " | | "
+        if tokens:
+            details = f"{tokens / run['seconds']:.0f} | {run['peak_gb']:.1f} | {run['whole'] - run['seconds']:.0f}"
+        spread = f"{statistics.median(ratios):.2f} | {min(ratios):.2f} to {max(ratios):.2f}"
+        print(f"| {name} | {run['seconds']:.2f} | {details} | {spread} |")
 
 
 if __name__ == "__main__":

@@ -26,39 +26,48 @@ SHAPES: dict[str, dict[str, Any]] = {
 }
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
+Rows = list[tuple[list[int], list[int]]]
+"""Each row's prompt and answer tokens."""
+Work = Callable[[Rows], Any]
+
 
 @dataclass(frozen=True)
 class Job:
     model: str
     """A model's name, or one of `SHAPES`, which gets random weights."""
     dtype: str
-    rows: list[tuple[list[int], list[int]]]
-    """Each row's prompt and answer tokens."""
+    rows: Rows
     options: dict[str, Any]
     """The contender's own settings."""
+    attention: str = "sdpa"
     rank: int = 16
     alpha: int = 32
     rows_per_step: int = 16
 
     def load_model(self) -> Any:
-        dtype = getattr(torch, self.dtype)
+        options = {"dtype": getattr(torch, self.dtype), "attn_implementation": self.attention}
         if self.model not in SHAPES:
-            return AutoModelForCausalLM.from_pretrained(self.model, dtype=dtype, device_map=DEVICE)
+            return AutoModelForCausalLM.from_pretrained(self.model, device_map=DEVICE, **options)
         torch.manual_seed(0)
         config = AutoConfig.for_model(
             **SHAPES[self.model], max_position_embeddings=32_768, tie_word_embeddings=self.model == "0.5b"
         )
         with DEVICE:
-            return AutoModelForCausalLM.from_config(config, dtype=dtype)
+            return AutoModelForCausalLM.from_config(config, **options)
 
 
-def measure(prepare: Callable[[Job], Callable[[], Any]]) -> None:
-    """A contender's main program: time the function that `prepare` returns, and print the result as the last line."""
-    work = prepare(Job(**json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))))
-    started = time.perf_counter()
-    work()
-    if DEVICE.type == "cuda":
-        torch.cuda.synchronize()
+def measure(prepare: Callable[[Job], Work]) -> None:
+    """A contender's main program: time the function that `prepare` returns, and print the result as the last line.
+
+    The longest row goes first and untimed, so that compiling and the first use of memory count as start-up.
+    """
+    job = Job(**json.loads(Path(sys.argv[1]).read_text(encoding="utf-8")))
+    work = prepare(job)
+    for rows in ([max(job.rows, key=lambda row: len(row[0]) + len(row[1]))], job.rows):
+        started = time.perf_counter()
+        work(rows)
+        if DEVICE.type == "cuda":
+            torch.cuda.synchronize()
     seconds = time.perf_counter() - started
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     peak = torch.cuda.max_memory_allocated() if DEVICE.type == "cuda" else resident

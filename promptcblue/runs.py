@@ -13,6 +13,8 @@ FORMAT_VERSION = 1
 RUNS = Path("runs")
 RECORD = "run.json"
 ADAPTER = "adapter_model.safetensors"
+UNRECORDED_SETTINGS = {"regroup": False, "products": "exact"}
+"""How a run was trained whose folder does not record these."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,8 +45,8 @@ def read_run(folder: Path) -> RunRecord:
     if fields.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
         raise InputError(f"{folder} has format version {fields['format_version']}. Upgrade promptcblue to read it.")
     try:
-        return RunRecord(**fields)
-    except TypeError as error:
+        return RunRecord(**fields | {"settings": UNRECORDED_SETTINGS | fields["settings"]})
+    except (KeyError, TypeError) as error:
         raise InputError(f"{folder / RECORD} is not as training wrote it ({error}). Restore the file.") from error
 
 

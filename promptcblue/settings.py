@@ -74,6 +74,7 @@ class TrainSettings(Settings):
     epochs: int = _setting(3, "passes over the rows", least=1)
     max_steps: int | None = _setting(None, "train for exactly this many steps, in place of --epochs", least=1)
     rows_per_step: int = _setting(16, "rows in one optimiser step, over all processes", least=1)
+    regroup: bool = _setting(True, "put rows with the same beginning into one step, a quarter of a step at a time")
     task_caps: dict[str, int] = _table("most rows per epoch: N for each task, or TASK=N")
     task_weights: dict[str, float] = _table("TASK=W repeats or thins a task's rows W times in each epoch")
     learning_rate: float | None = _setting(None, "AdamW's peak rate (default: the method's own)", least=0)
@@ -93,7 +94,9 @@ class TrainSettings(Settings):
 
     dtype: Dtype = _setting("auto", "the frozen weights' type; auto takes the device's fastest")
     micro_batch_tokens: int | None = _setting(None, "tokens in one forward pass (default: by device)", least=1)
-    gradient_checkpointing: bool | None = _setting(None, "recompute activations (default: when memory is short)")
+    gradient_checkpointing: bool | None = _setting(None, "recompute activations (default: as memory requires)")
+    compile: bool | None = _setting(None, "compile the element-wise work (default: if the run is long enough)")
+    products: Literal["exact", "int8", "fp8"] = _setting("exact", "multiply by the frozen weights in 8 bits")
     threads: int | None = _setting(None, _THREADS, least=1)
     trust_remote_code: bool = _setting(False, _REMOTE_CODE)
 
@@ -101,6 +104,8 @@ class TrainSettings(Settings):
         super().__post_init__()
         if self.method == "adalora" and self.target_rank > self.rank:
             raise InputError(f"AdaLoRA prunes from --rank {self.rank}, so --target-rank cannot be {self.target_rank}.")
+        if self.products != "exact" and self.quantize != "none":
+            raise InputError("--products keeps the frozen weights in 8 bits by itself. Drop --quantize.")
         if self.patience and (not self.dev or self.eval_every == 0):
             raise InputError("--patience needs dev scores. Give --dev, and an --eval-every above 0.")
 

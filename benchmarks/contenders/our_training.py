@@ -1,8 +1,8 @@
-from collections.abc import Callable
+import itertools
+import math
 from pathlib import Path
-from typing import Any
 
-from benchmarks.job import Job, measure
+from benchmarks.job import Job, Rows, Work, measure
 from promptcblue.modeling.methods import METHODS
 from promptcblue.modeling.steering import placeholders
 from promptcblue.settings import TrainSettings
@@ -11,15 +11,21 @@ from promptcblue.training.examples import Example
 from promptcblue.training.trainer import Trainer
 
 
-def prepare(job: Job) -> Callable[[], Any]:
+def prepare(job: Job) -> Work:
     shared = {name: getattr(job, name) for name in ("model", "dtype", "rank", "alpha", "rows_per_step")}
     settings = TrainSettings(train=Path(), **shared, **job.options)
     opening = placeholders(settings.virtual_tokens * METHODS[settings.method].has_prompt)
-    examples = [Example.of(opening + prompt, answer) for prompt, answer in job.rows]
-    accelerator, _ = start_accelerator(settings)
-    steps = [examples[start : start + job.rows_per_step] for start in range(0, len(examples), job.rows_per_step)]
-    trainer = Trainer(accelerator, job.load_model(), settings, len(steps), max(len(each.tokens) for each in examples))
-    return lambda: [trainer.step(number, rows) for number, rows in enumerate(steps, start=1)]
+    longest = len(opening) + max(len(prompt) + len(answer) for prompt, answer in job.rows)
+    steps = math.ceil(len(job.rows) / job.rows_per_step) + 1
+    trainer = Trainer(start_accelerator(settings)[0], job.load_model(), settings, steps, longest)
+    numbers = itertools.count(1)
+
+    def train(rows: Rows) -> None:
+        examples = [Example.of(opening + prompt, answer) for prompt, answer in rows]
+        for start in range(0, len(examples), job.rows_per_step):
+            trainer.step(next(numbers), examples[start : start + job.rows_per_step])
+
+    return train
 
 
 if __name__ == "__main__":

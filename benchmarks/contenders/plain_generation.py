@@ -1,19 +1,17 @@
 """transformers' `generate` on length-sorted batches."""
 
-from collections.abc import Callable
-from typing import Any
-
 import torch
 
-from benchmarks.job import DEVICE, Job, measure
+from benchmarks.job import DEVICE, Job, Rows, Work, measure
 
 
-def prepare(job: Job) -> Callable[[], Any]:
+def prepare(job: Job) -> Work:
     model = job.load_model().eval()
     model.generation_config.eos_token_id = None
-    rows, size = sorted(job.rows, key=lambda row: len(row[0])), job.options["batch"]
+    size = job.options["batch"]
 
-    def generate() -> None:
+    def generate(rows: Rows) -> None:
+        rows = sorted(rows, key=lambda row: len(row[0]))
         for batch in (rows[first : first + size] for first in range(0, len(rows), size)):
             width = len(batch[-1][0])
             tokens = torch.tensor([[-1] * (width - len(prompt)) + prompt for prompt, _ in batch], device=DEVICE)

@@ -1,15 +1,12 @@
 """transformers and peft in a bare loop over length-sorted batches: the peer where TRL cannot be installed."""
 
-from collections.abc import Callable
-from typing import Any
-
 import torch
 from peft import LoraConfig, get_peft_model
 
-from benchmarks.job import DEVICE, Job, measure
+from benchmarks.job import DEVICE, Job, Rows, Work, measure
 
 
-def prepare(job: Job) -> Callable[[], Any]:
+def prepare(job: Job) -> Work:
     base = job.load_model()
     if job.options.get("gradient_checkpointing"):
         base.gradient_checkpointing_enable({"use_reentrant": False})
@@ -18,9 +15,9 @@ def prepare(job: Job) -> Callable[[], Any]:
     optimizer = torch.optim.AdamW([weight for weight in model.parameters() if weight.requires_grad], 2e-4, fused=True)
     size = job.options["batch"]
 
-    def train() -> None:
-        for start in range(0, len(job.rows), job.rows_per_step):
-            step = sorted(job.rows[start : start + job.rows_per_step], key=lambda row: len(row[0]) + len(row[1]))
+    def train(rows: Rows) -> None:
+        for start in range(0, len(rows), job.rows_per_step):
+            step = sorted(rows[start : start + job.rows_per_step], key=lambda row: len(row[0]) + len(row[1]))
             answer_tokens = sum(len(answer) for _, answer in step)
             for batch in (step[first : first + size] for first in range(0, len(step), size)):
                 tokens = _padded([prompt + answer for prompt, answer in batch], 0)

@@ -1,40 +1,22 @@
 import tempfile
-from collections.abc import Callable
-from typing import Any
 
-from datasets import Dataset
 from peft import LoraConfig
-from tokenizers import Tokenizer, models
-from transformers import PreTrainedTokenizerFast
 from trl import SFTConfig, SFTTrainer
 
-from benchmarks.job import DEVICE, Job, measure
+from benchmarks.contenders.trainer_api import arguments, as_dataset, as_work, padding_tokenizer
+from benchmarks.job import Job, Work, measure
 
 
-def prepare(job: Job) -> Callable[[], Any]:
-    rows = [{"input_ids": prompt + answer, "labels": [-100] * len(prompt) + answer} for prompt, answer in job.rows]
-    batch = job.options.get("per_device_train_batch_size", 8)
-    config = SFTConfig(
-        output_dir=tempfile.gettempdir(),
-        num_train_epochs=1,
-        gradient_accumulation_steps=job.rows_per_step // batch,
-        max_length=None,  # The default would cut long rows, and so do less work.
-        bf16=job.dtype == "bfloat16",
-        fp16=job.dtype == "float16",
-        use_cpu=DEVICE.type == "cpu",
-        save_strategy="no",
-        report_to="none",
-        **job.options,
-    )
-    # The rows are tokens already, so the tokenizer only names the padding.
-    tokenizer = PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.WordLevel({"_": 0}, "_")), eos_token="_")
-    return SFTTrainer(
+def prepare(job: Job) -> Work:
+    trainer = SFTTrainer(
         job.load_model(),
-        config,
-        train_dataset=Dataset.from_list(rows),
-        processing_class=tokenizer,
+        # The default length limit would cut long rows, and so do less work.
+        SFTConfig(max_length=None, **arguments(job, tempfile.gettempdir(), usual_batch=8)),
+        train_dataset=as_dataset(job.rows),
+        processing_class=padding_tokenizer(),
         peft_config=LoraConfig(task_type="CAUSAL_LM", target_modules="all-linear", r=job.rank, lora_alpha=job.alpha),
-    ).train
+    )
+    return as_work(trainer)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,11 @@
 """What the device can do."""
 
+import ctypes
 import os
+import platform
 import sys
 
+import numpy as np
 import psutil
 import torch
 
@@ -18,6 +21,11 @@ def fastest_dtype(device: torch.device) -> torch.dtype:
 
 def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
+
+
+def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """Without waiting for the work that the device has been given."""
+    return torch.from_numpy(array).to(device, non_blocking=True)
 
 
 def free_bytes(device: torch.device) -> int:
@@ -43,3 +51,11 @@ def set_threads(threads: int | None, device: torch.device) -> None:
         threads = max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
     if threads:
         torch.set_num_threads(threads)
+
+
+def keep_freed_memory(device: torch.device) -> None:
+    """glibc hands large blocks back to the system at once, and each pass then pays a fault for every page again."""
+    if device.type == "cpu" and platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        for option in (trim_threshold, mmap_threshold):
+            ctypes.CDLL(None).mallopt(option, 2**31 - 1 if option == trim_threshold else 2**27)

@@ -12,6 +12,7 @@ from accelerate.utils import DistributedDataParallelKwargs
 
 from promptcblue.errors import InputError
 from promptcblue.modeling.device import fastest_dtype
+from promptcblue.modeling.eight_bit import check_device
 from promptcblue.modeling.methods import Method, Tensors
 from promptcblue.modeling.processes import join_processes, largest, runs_on_cpu
 from promptcblue.settings import TrainSettings
@@ -39,6 +40,10 @@ def start_accelerator(settings: TrainSettings) -> tuple[Any, torch.dtype]:
         raise InputError("Set the size of a step with --rows-per-step, and not with accelerate's accumulation.")
     if zero_stage(accelerator) == 3 and settings.quantize != "none":
         raise InputError("ZeRO-3 cannot shard quantised weights. Drop --quantize, or use ZeRO-2 or plain --multi_gpu.")
+    if settings.products != "exact":
+        check_device(settings.products, device)
+        if zero_stage(accelerator) == 3:
+            raise InputError("ZeRO-3 cannot shard 8-bit weights. Drop --products, or use ZeRO-2 or plain --multi_gpu.")
     if plugin := accelerator.state.deepspeed_plugin:
         _configure_deepspeed(plugin, settings)
     return accelerator, dtype

@@ -5,10 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 
 from promptcblue.modeling.attention import PackedRows
+from promptcblue.modeling.device import to_device
 from promptcblue.training.examples import Example
+
+ROOM_FOR_SHARING = 1.25
+"""A pass may have this many times the tokens of its longest row, so that rows past the budget can share too."""
+_TOKENS_PER_PASS = 64
+"""About what one more pass costs by itself."""
 
 
 @dataclass(frozen=True)
@@ -19,63 +26,75 @@ class MicroBatch:
     """The answer tokens of all rows, flat."""
     label_logits: Any
     """The index that picks one row of the model's logits for each label."""
+    answer_slots: torch.Tensor | None = None
+    """In packed rows, the tokens that predict a label, each once."""
+
+    @property
+    def tokens(self) -> int:
+        return max(value.numel() for name, value in self.inputs.items() if name.endswith("input_ids"))
 
 
 def share_of(step: Sequence[Example], process: int, processes: int) -> list[Example]:
-    """One process's rows. Each row, longest first, goes to the process with the fewest tokens so far."""
-    loads, share = [0] * processes, []
-    for example in sorted(step, key=lambda example: -len(example.tokens)):
-        lightest = loads.index(min(loads))
-        loads[lightest] += len(example.tokens)
-        if lightest == process:
-            share.append(example)
-    return share
+    """One process's rows. Each row, longest first, goes where it leaves the fewest tokens to compute."""
+    if processes == 1:
+        return list(step)
+    rows, with_previous = _in_prefix_order(step)
+    loads, owners = np.zeros(processes, np.int64), np.full(len(rows), -1)
+    for index in sorted(range(len(rows)), key=lambda index: -len(rows[index].tokens)):
+        earlier, later = (np.minimum.accumulate(n) for n in (with_previous[index:0:-1], with_previous[index + 1 :]))
+        common, saved = np.concatenate([earlier[::-1], [0], later]), np.zeros_like(loads)
+        np.maximum.at(saved, owners[owners >= 0], common[owners >= 0])
+        totals = loads + len(rows[index].tokens) - saved
+        owners[index] = totals.argmin()
+        loads[owners[index]] = totals.min()
+    return [row for row, owner in zip(rows, owners, strict=True) if owner == process]
 
 
 def packed_batches(examples: Sequence[Example], most_tokens: int, device: torch.device) -> list[MicroBatch]:
-    """Rows without padding. In sorted order, a row shares its longest possible prefix with the one before it."""
-    groups: list[list[tuple[Example, int]]] = []
-    used = 0
-    for example in sorted(examples, key=lambda example: example.tokens):
-        shared = _shared_length(groups[-1][-1][0], example) if groups else 0
-        if not groups or used + len(example.tokens) - shared > most_tokens:
-            groups.append([])
-            used = shared = 0
-        groups[-1].append((example, shared))
-        used += len(example.tokens) - shared
-    return [_pack(group, device) for group in groups]
+    """Rows without padding, each distinct prefix once."""
+    rows, shared = _in_prefix_order(examples)
+    cuts = _cheapest_cuts([len(row.tokens) - 1 for row in rows], shared.tolist(), most_tokens)
+    return [_pack(rows[start:stop], [0, *shared[start + 1 : stop]], device) for start, stop in itertools.pairwise(cuts)]
 
 
-def _shared_length(earlier: Example, later: Example) -> int:
-    # A row's last token predicts nothing, so it is never fed to the model.
-    pairs = zip(earlier.tokens[:-1], later.tokens[:-1], strict=False)
-    return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+def _in_prefix_order(examples: Sequence[Example]) -> tuple[list[Example], np.ndarray]:
+    """Sorted, so that no earlier row shares more with a row than the one before it; and how much that one shares."""
+    rows = sorted(examples, key=lambda example: example.tokens)
+    shared = np.zeros(len(rows), np.int64)
+    for index, (earlier, later) in enumerate(itertools.pairwise(rows), start=1):
+        fed = min(len(earlier.tokens), len(later.tokens)) - 1  # A row's last token predicts nothing.
+        shared[index] = np.append(np.not_equal(earlier.tokens[:fed], later.tokens[:fed]), True).argmax()
+    return rows, shared
 
 
-def _pack(group: list[tuple[Example, int]], device: torch.device) -> MicroBatch:
-    tokens: list[int] = []
-    positions: list[int] = []
-    slots: list[int] = []
-    predicting: list[int] = []
-    row_slots: list[int] = []
-    for example, shared in group:
-        own = example.tokens[shared:-1]
-        row_slots = [*row_slots[:shared], *range(len(tokens), len(tokens) + len(own))]
-        tokens += own
-        positions += range(shared, len(row_slots))
-        slots += row_slots
-        predicting += row_slots[example.prompt_length - 1 :]
+def _cheapest_cuts(lengths: list[int], shared: list[int], most_tokens: int) -> list[int]:
+    """Where passes start and end, so that the fewest tokens are computed again."""
+    best: list[tuple[int, list[int]]] = [(0, [0])]
+    for stop in range(1, len(lengths) + 1):
+        options: list[tuple[int, int]] = []
+        tokens = longest = 0
+        for start in reversed(range(stop)):
+            tokens += lengths[start] - (shared[start + 1] if options else 0)
+            longest = max(longest, lengths[start])
+            if tokens > max(most_tokens, ROOM_FOR_SHARING * longest):
+                break
+            options.append((best[start][0] + tokens + _TOKENS_PER_PASS, start))
+        cost, start = min(options)
+        best.append((cost, [*best[start][1], stop]))
+    return best[-1][1]
+
+
+def _pack(group: list[Example], shared: list[int], device: torch.device) -> MicroBatch:
+    rows = PackedRows([len(example.tokens) - 1 for example in group], shared)
+    tokens = np.concatenate([each.tokens[common:-1] for each, common in zip(group, shared, strict=True)], dtype=int)
+    predicting = np.concatenate([row[each.prompt_length - 1 :] for each, row in zip(group, rows.slots, strict=True)])
     inputs = {
-        "input_ids": torch.tensor([tokens], device=device),
-        "position_ids": torch.tensor([positions], device=device),
-        "logits_to_keep": torch.tensor(predicting, device=device),
-        "packed_rows": PackedRows(
-            slots=torch.tensor(slots, device=device),
-            lengths=[len(example.tokens) - 1 for example, _ in group],
-            shared=[shared for _, shared in group],
-        ),
+        "input_ids": to_device(tokens[None], device),
+        "position_ids": to_device(rows.positions[None], device),
+        "logits_to_keep": to_device(predicting, device),
+        "packed_rows": rows,
     }
-    return MicroBatch(inputs, _labels([example for example, _ in group], device), label_logits=0)
+    return MicroBatch(inputs, _labels(group, device), 0, answer_slots=to_device(np.unique(predicting), device))
 
 
 def padded_batches(examples: Sequence[Example], most_tokens: int, device: torch.device) -> list[MicroBatch]:
@@ -94,8 +113,8 @@ def paired_batches(examples: Sequence[Example], most_tokens: int, device: torch.
             "attention_mask": _padded([[1] * len(prompt) for prompt in prompts], device),
             "decoder_input_ids": _padded(answers, device),
         }
-        is_answer = _padded([[1] * len(answer) for answer in answers], device).bool()
-        batches.append(MicroBatch(inputs, _labels(group, device), is_answer))
+        places = [(row, column) for row, answer in enumerate(answers) for column in range(len(answer))]
+        batches.append(MicroBatch(inputs, _labels(group, device), tuple(to_device(np.array(places), device).T)))
     return batches
 
 
@@ -110,7 +129,7 @@ def _similar_lengths(examples: Sequence[Example], most_tokens: int) -> list[list
 
 def _padded(rows: Sequence[Sequence[int]], device: torch.device) -> torch.Tensor:
     width = max(map(len, rows))
-    return torch.tensor([[*row, *[0] * (width - len(row))] for row in rows], device=device)
+    return to_device(np.array([[*row, *[0] * (width - len(row))] for row in rows]), device)
 
 
 def _pad(group: list[Example], device: torch.device) -> MicroBatch:
@@ -123,8 +142,8 @@ def _pad(group: list[Example], device: torch.device) -> MicroBatch:
         for column in range(example.prompt_length - 1, len(example.tokens) - 1)
     ]
     inputs = {"input_ids": tokens, "logits_to_keep": -min(column for _, column in places)}
-    return MicroBatch(inputs, _labels(group, device), tuple(torch.tensor(places, device=device).T))
+    return MicroBatch(inputs, _labels(group, device), tuple(to_device(np.array(places), device).T))
 
 
 def _labels(examples: list[Example], device: torch.device) -> torch.Tensor:
-    return torch.tensor([token for each in examples for token in each.tokens[each.prompt_length :]], device=device)
+    return to_device(np.concatenate([each.tokens[each.prompt_length :] for each in examples], dtype=int), device)

@@ -14,7 +14,7 @@ import torch
 from promptcblue.errors import InputError, listing
 from promptcblue.files import flush_to_disk, read_json_document, to_json, write_whole
 from promptcblue.modeling.methods import Tensors
-from promptcblue.runs import RECORD, RUNS, check_unused, new_folder
+from promptcblue.runs import RECORD, RUNS, UNRECORDED_SETTINGS, check_unused, new_folder
 from promptcblue.training.trainer import Trainer
 
 METRICS = "metrics.jsonl"
@@ -51,7 +51,7 @@ def claimed_folder(out: Path | None, method: str, identity: dict[str, Any]) -> I
     started.parent.mkdir(parents=True, exist_ok=True)
     with _lock_of(folder):
         if _last_checkpoint(folder):
-            _check_same(folder, read_json_document(started), identity)
+            _check_same(folder, _read_identity(started), identity)
         write_whole(started, [to_json(identity, indent=2)])
         try:
             yield folder
@@ -76,8 +76,12 @@ def _lock_of(folder: Path) -> Any:
 
 def _unfinished_with(identity: dict[str, Any]) -> Iterator[Path]:
     for started in sorted(RUNS.glob(f"*/{_WORK}/{_STARTED}"), reverse=True):
-        if not (started.parent.parent / RECORD).exists() and read_json_document(started) == identity:
+        if not (started.parent.parent / RECORD).exists() and _read_identity(started) == identity:
             yield started.parent.parent
+
+
+def _read_identity(started: Path) -> Any:
+    return UNRECORDED_SETTINGS | read_json_document(started)
 
 
 def _check_same(folder: Path, earlier: Any, identity: dict[str, Any]) -> None:

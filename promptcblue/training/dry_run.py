@@ -10,8 +10,7 @@ from promptcblue.report.table import make_table, print_table
 from promptcblue.settings import TrainSettings
 from promptcblue.training.backends import zero_stage
 from promptcblue.training.job import Job, prepared_job
-from promptcblue.training.memory import optimizer_bytes, weight_bytes
-from promptcblue.training.trainer import plan_for
+from promptcblue.training.memory import count_weights, describe_share, optimizer_bytes, plan_step, weight_bytes
 
 
 def dry_run(settings: TrainSettings) -> None:
@@ -36,27 +35,19 @@ def _size_notes(job: Job) -> list[str]:
     settings, accelerator = job.settings, job.accelerator
     base, stage = job.base.without_weights(job.dtype), zero_stage(accelerator)
     frozen = count_weights(base)
-    weights = weight_bytes(base, settings.quantize) / (accelerator.num_processes if stage == 3 else 1)
+    rounding = settings.quantize if settings.products == "exact" else settings.products
+    weights = weight_bytes(base, rounding) / (accelerator.num_processes if stage == 3 else 1)
     with torch.device("meta"):
         tuned = count_weights(METHODS[settings.method](base, settings, job.schedule.count)) - frozen
     optimizer = optimizer_bytes(tuned) / (accelerator.num_processes if stage else 1)
     free = free_bytes(accelerator.device)
-    plan = plan_for(base, settings, accelerator.device, job.longest_row, free - weights)
+    plan = plan_step(base, settings, accelerator.device, job.longest_row, free - weights)
     total = weights + optimizer + plan.activation_bytes
+    recomputed = f", with {plan.recomputed_layers()} layers recomputed" if plan.recomputed_layers() else ""
     return [
         describe_share(settings, tuned, frozen),
         f"Estimated memory per process: {total / 1e9:.1f} GB (weights {weights / 1e9:.1f}, optimiser "
-        f"{optimizer / 1e9:.1f}, activations {plan.activation_bytes / 1e9:.1f}{', recomputed' * plan.checkpointing}). "
+        f"{optimizer / 1e9:.1f}, activations {plan.activation_bytes / 1e9:.1f}{recomputed}). "
         f"The {accelerator.device.type} has {free / 1e9:.1f} GB free.",
         *(["That is too little: try --quantize nf4, fewer --micro-batch-tokens, or ZeRO-3."] if total > free else []),
     ]
-
-
-def count_weights(model: torch.nn.Module) -> int:
-    """Also where they are sharded, or packed two to a byte."""
-    shapes = ((getattr(getattr(w, "quant_state", None), "shape", None), w) for w in model.parameters())
-    return sum(shape.numel() if shape else getattr(weight, "ds_numel", weight.numel()) for shape, weight in shapes)
-
-
-def describe_share(settings: TrainSettings, tuned: int, frozen: int) -> str:
-    return f"{settings.method} tunes {tuned:,} weights, {tuned / frozen:.2%} of those of {settings.model}."

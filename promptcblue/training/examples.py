@@ -1,6 +1,7 @@
 """Rows as tokens in a memory-mapped file, checked against the context before training starts."""
 
 import itertools
+import zlib
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from promptcblue.modeling.trimming import trim_prompt
 from promptcblue.rows import Row
 
 _CHUNK_ROWS = 1024
+PREFIX_LENGTHS = (32, 48, 64, 96, 128, 192, 256, 384, 512, 1024)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +46,8 @@ class EncodedRows:
     tokens: Any = None
     """A memory-mapped `datasets.Dataset` of prompts and answers."""
     tasks: dict[str, TaskRows] = field(default_factory=dict)
+    prefixes: "array[int]" = field(default_factory=lambda: array("I"))
+    """For each row, a checksum of its prompt's beginning at each of `PREFIX_LENGTHS`."""
     trimmed: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
 
@@ -113,5 +117,7 @@ def _encode_chunk(
         task.indices.append(first + len(kept))
         task.lengths.append(len(prompt) + len(answer))
         task.longest_answer = max(task.longest_answer, len(answer))
+        beginning = array("i", prompt[: PREFIX_LENGTHS[-1]])
+        encoded.prefixes.extend(zlib.crc32(beginning[:length]) for length in PREFIX_LENGTHS)
         kept.append({"prompt": prompt, "answer": answer})
     return kept

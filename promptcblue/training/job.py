@@ -24,7 +24,7 @@ from promptcblue.training.schedule import Schedule
 
 _MAY_CHANGE_ON_RESUME = {"model", "train", "dev", "out", "save_every", "wandb", "threads", "trust_remote_code"}
 # So that a run can recover from a lack of memory.
-_MAY_CHANGE_ON_RESUME |= {"micro_batch_tokens", "gradient_checkpointing"}
+_MAY_CHANGE_ON_RESUME |= {"micro_batch_tokens", "gradient_checkpointing", "compile"}
 
 
 @dataclass(frozen=True)

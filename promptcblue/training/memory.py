@@ -1,39 +1,94 @@
-"""An estimate of what a training step needs, from the model's dimensions alone."""
+"""An estimate of what a training step needs, from the model's dimensions alone, and a plan that fits into it."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
+from promptcblue.errors import InputError
+from promptcblue.modeling.attention import can_pack
+from promptcblue.modeling.methods import METHODS
 from promptcblue.modeling.sizes import Sizes
 from promptcblue.settings import TrainSettings
+from promptcblue.training.batching import ROOM_FOR_SHARING
+from promptcblue.training.loss import logits_per_chunk
 
-_QUANTIZED_BYTES = {"nf4": 0.53, "int8": 1.0}
+_QUANTIZED_BYTES = {"nf4": 0.53, "int8": 1.0, "fp8": 1.0}
 _ANSWER_SHARE = 0.5
 """Of a micro-batch's tokens, those that get logits. The benchmark's rows have about a fifth."""
+_USABLE_SHARE = 2 / 3
+"""Of the free memory. The rest is for the optimiser, for gaps between blocks and for the estimate's error."""
 
 
 @dataclass(frozen=True)
 class Plan:
     micro_batch_tokens: int
-    checkpointing: bool
-    activation_bytes: float
+    longest_row: int
+    layers: int
+    layer_bytes: int
+    """What the backward pass keeps of one token in one layer."""
+    input_bytes: int
+    """The same, if the layer is recomputed."""
+    logit_bytes: float
+    """For one token, up to `most_logit_bytes` for all."""
+    most_logit_bytes: float
+    room: float
+    always_recomputed: int | None
+
+    @property
+    def largest_pass(self) -> int:
+        return max(self.micro_batch_tokens, math.floor(ROOM_FOR_SHARING * self.longest_row))
+
+    def recomputed_layers(self, tokens: int | None = None) -> int:
+        """The fewest with which a pass of so many tokens fits. The default is the largest pass."""
+        if self.always_recomputed is not None:
+            return self.always_recomputed
+        tokens = tokens or self.largest_pass
+        return next((count for count in range(self.layers) if self._bytes(tokens, count) <= self.room), self.layers)
+
+    @property
+    def activation_bytes(self) -> float:
+        return self._bytes(self.largest_pass, self.recomputed_layers())
+
+    def _bytes(self, tokens: int, recomputed: int) -> float:
+        kept = (self.layers - recomputed + 2) * self.layer_bytes  # Two more for the layer that is being worked on.
+        return tokens * (kept + recomputed * self.input_bytes) + min(tokens * self.logit_bytes, self.most_logit_bytes)
 
 
-def plan_step(model: Any, settings: TrainSettings, device: torch.device, longest_row: int, room: float) -> Plan:
-    """The size of a forward pass, and whether its activations must be recomputed to fit into `room` bytes."""
-    micro_batch = settings.micro_batch_tokens or (1024 if device.type == "cpu" else 4096)
-    sizes, tokens, itemsize = Sizes.of(model.config), max(micro_batch, longest_row), model.dtype.itemsize
-    layers = sizes.layers * (2 if model.config.is_encoder_decoder else 1)
-    # The backward pass keeps about a dozen hidden states and four MLP states per layer, and the logits three times.
-    layer = (12 * sizes.hidden + 4 * sizes.mlp) * itemsize
-    logits = _ANSWER_SHARE * sizes.vocabulary * (8 + itemsize)
-    kept, recomputed = (
-        tokens * (layers * layer + logits),
-        tokens * (layers * sizes.hidden * itemsize + 2 * layer + logits),
+def plan_step(model: Any, settings: TrainSettings, device: torch.device, longest_row: int, free: float) -> Plan:
+    """Smaller passes cost less than recomputing, so they come first."""
+    sizes, itemsize = Sizes.of(model.config), model.dtype.itemsize
+    layers, checkpointing = (
+        sizes.layers * (2 if model.config.is_encoder_decoder else 1),
+        _checkpointing(model, settings),
     )
-    checkpointing = kept > room * 2 / 3 if settings.gradient_checkpointing is None else settings.gradient_checkpointing
-    return Plan(micro_batch, checkpointing, recomputed if checkpointing else kept)
+    is_chunked = can_pack(model.config) and not hasattr(model.get_output_embeddings().weight, "ds_id")
+    plan = Plan(
+        micro_batch_tokens=settings.micro_batch_tokens or (1536 if device.type == "cpu" else 4096),
+        longest_row=longest_row,
+        layers=layers,
+        layer_bytes=(12 * sizes.hidden + 4 * sizes.mlp) * itemsize,
+        input_bytes=sizes.hidden * itemsize,
+        logit_bytes=_ANSWER_SHARE * sizes.vocabulary * (8 + itemsize),
+        most_logit_bytes=logits_per_chunk(device) * (8 + itemsize) if is_chunked else math.inf,
+        room=_USABLE_SHARE * free,
+        always_recomputed=None if checkpointing is None else layers * checkpointing,
+    )
+    if not settings.micro_batch_tokens and plan.recomputed_layers(plan.micro_batch_tokens) and checkpointing is None:
+        return replace(plan, micro_batch_tokens=plan.micro_batch_tokens // 2)
+    return plan
+
+
+def _checkpointing(model: Any, settings: TrainSettings) -> bool | None:
+    if not METHODS[settings.method].has_prefix or can_pack(model.config) or model.config.model_type == "baichuan_alibi":
+        return settings.gradient_checkpointing
+    if settings.gradient_checkpointing:
+        raise InputError(
+            f"A {model.config.model_type} model takes P-tuning v2's prefix as a cache, which transformers drops "
+            "under gradient checkpointing. Lower --micro-batch-tokens instead."
+        )
+    return False
 
 
 def weight_bytes(model: Any, quantize: str) -> float:
@@ -49,3 +104,13 @@ def weight_bytes(model: Any, quantize: str) -> float:
 def optimizer_bytes(trainable: int) -> float:
     """Weights, gradients and Adam's two moments, in float32."""
     return 16 * trainable
+
+
+def count_weights(model: torch.nn.Module) -> int:
+    """Also where they are sharded, or packed two to a byte."""
+    shapes = ((getattr(getattr(w, "quant_state", None), "shape", None), w) for w in model.parameters())
+    return sum(shape.numel() if shape else getattr(weight, "ds_numel", weight.numel()) for shape, weight in shapes)
+
+
+def describe_share(settings: TrainSettings, tuned: int, frozen: int) -> str:
+    return f"{settings.method} tunes {tuned:,} weights, {tuned / frozen:.2%} of those of {settings.model}."

@@ -19,9 +19,9 @@ from promptcblue.settings import TrainSettings
 from promptcblue.terminal import say
 from promptcblue.training.backends import zero_stage
 from promptcblue.training.checkpoints import Progress, claimed_folder, restore
-from promptcblue.training.dry_run import count_weights, describe_share
 from promptcblue.training.job import Job, prepared_job
 from promptcblue.training.loop import fit
+from promptcblue.training.memory import count_weights, describe_share
 from promptcblue.training.trainer import Trainer
 
 
@@ -56,13 +56,15 @@ def _train_in(folder: Path, job: Job) -> Path:
         job.dtype, None if zero_stage(accelerator) == 3 else accelerator.device, settings.quantize
     )
     frozen = count_weights(base)
-    trainer = Trainer(accelerator, base, settings, job.schedule.count, job.longest_row)
+    trainer = Trainer(accelerator, base, settings, job.schedule.count, job.longest_row, job.schedule.tokens)
     tuned = count_weights(trainer.method) - frozen
+    recomputed = trainer.plan.recomputed_layers()
     say(describe_share(settings, tuned, frozen))
     say(
         f"Running in {settings.dtype} on {accelerator.num_processes} × {accelerator.device.type}, "
         + ("with packed rows" if trainer.is_packed else "with padded batches, as this model cannot take packed rows")
-        + (", recomputing activations to save memory." if trainer.plan.checkpointing else ".")
+        + (f", recomputing up to {recomputed} layers to save memory" if recomputed else "")
+        + (", compiled." if trainer.is_compiled else ".")
     )
     if settings.init_from:
         trainer.backend.set_values(trainer.method.read(settings.init_from, trainer.backend.values()))
@@ -102,7 +104,8 @@ def _record(job: Job, trainer: Trainer, progress: Progress, share: float) -> Run
         job.settings,
         learning_rate=trainer.learning_rate,
         micro_batch_tokens=plan.micro_batch_tokens,
-        gradient_checkpointing=plan.checkpointing,
+        gradient_checkpointing=plan.recomputed_layers() > 0,
+        compile=trainer.is_compiled,
     )
     libraries = {name: version(name) for name in ("torch", "transformers", "tokenizers", "peft", "accelerate")}
     results: dict[str, Any] = {

@@ -9,7 +9,10 @@ import numpy as np
 from promptcblue.errors import InputError, suggest
 from promptcblue.settings import TrainSettings
 from promptcblue.tasks import tasks_by_name
-from promptcblue.training.examples import EncodedRows, Example
+from promptcblue.training.examples import PREFIX_LENGTHS, EncodedRows, Example
+
+_BUNDLES_PER_STEP = 4
+"""Enough for a step to mix tasks."""
 
 
 class Schedule:
@@ -26,6 +29,8 @@ class Schedule:
         if not self.steps_per_epoch:
             raise InputError("--task-caps and --task-weights leave no rows to train on. Raise one of them.")
         self.count = settings.max_steps or settings.epochs * self.steps_per_epoch
+        epoch_tokens = sum(count * np.mean(rows.tasks[name].lengths) for name, count in self.rows_per_epoch.items())
+        self.tokens = round(epoch_tokens * self.count / self.steps_per_epoch)
 
     def steps(self, done: int = 0) -> Iterator[list[Example]]:
         """The steps after the first `done`. An epoch's last step may be smaller."""
@@ -39,9 +44,20 @@ class Schedule:
         """A capped task gives other rows each epoch; a weight above 1 repeats rows evenly."""
         rng = np.random.default_rng([self._settings.seed, number])
         tasks = self._rows.tasks.items()
-        return rng.permutation(
-            np.concatenate([np.resize(rng.permutation(t.indices), self.rows_per_epoch[n]) for n, t in tasks])
-        )
+        drawn = [np.resize(rng.permutation(task.indices), self.rows_per_epoch[name]) for name, task in tasks]
+        if not self._settings.regroup:
+            return rng.permutation(np.concatenate(drawn))
+        copies = [np.arange(self.rows_per_epoch[name]) // len(task.indices) for name, task in tasks]
+        return self._regrouped(np.concatenate(drawn), np.concatenate(copies), rng)
+
+    def _regrouped(self, rows: np.ndarray, copies: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A random order of small bundles, each of rows that begin alike. A repeated row's copies stay apart."""
+        checksums = np.frombuffer(self._rows.prefixes, np.uint32).reshape(-1, len(PREFIX_LENGTHS))[rows]
+        checksums *= rng.integers(2**32, dtype=np.uint32) | 1  # Other neighbours in each epoch.
+        alike = rows[np.lexsort([*checksums.T[::-1], copies])]
+        size = max(1, self._settings.rows_per_step // _BUNDLES_PER_STEP)
+        whole = len(alike) // size * size
+        return np.concatenate([rng.permutation(alike[:whole].reshape(-1, size)).ravel(), alike[whole:]])
 
 
 def _by_task(given: dict[str, float] | dict[str, int], rows: EncodedRows) -> dict[str, float]:

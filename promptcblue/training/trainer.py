@@ -1,52 +1,53 @@
 """One optimiser step, the same for one CPU and for ZeRO-3 on many machines."""
 
+import contextlib
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import torch
 from peft.helpers import disable_input_dtype_casting
-from torch.nn.functional import cross_entropy
+from transformers.modeling_layers import GradientCheckpointingLayer
 
-from promptcblue.errors import DivergedError, InputError
+from promptcblue.errors import DivergedError
 from promptcblue.generation.decoding import decoder_start
 from promptcblue.modeling.attention import can_pack, packed_attention_in
-from promptcblue.modeling.device import free_bytes
+from promptcblue.modeling.device import free_bytes, keep_freed_memory
+from promptcblue.modeling.eight_bit import use_eight_bit_products
+from promptcblue.modeling.elementwise import can_compile, compiled_elementwise_in
 from promptcblue.modeling.methods import METHODS
 from promptcblue.modeling.processes import largest
 from promptcblue.settings import TrainSettings
 from promptcblue.training.backends import Backend, ShardedBackend, zero_stage
 from promptcblue.training.batching import MicroBatch, packed_batches, padded_batches, paired_batches, share_of
 from promptcblue.training.examples import Example
-from promptcblue.training.memory import Plan, plan_step
+from promptcblue.training.loss import AnswerLoss
+from promptcblue.training.memory import count_weights, plan_step
 
-
-def plan_for(base: Any, settings: TrainSettings, device: torch.device, longest_row: int, room: float) -> Plan:
-    keeps_prefix = can_pack(base.config) or base.config.model_type == "baichuan_alibi"
-    if METHODS[settings.method].has_prefix and not keeps_prefix:
-        if settings.gradient_checkpointing:
-            raise InputError(
-                f"A {base.config.model_type} model takes P-tuning v2's prefix as a cache, which transformers drops "
-                "under gradient checkpointing. Lower --micro-batch-tokens instead."
-            )
-        settings = replace(settings, gradient_checkpointing=False)
-    return plan_step(base, settings, device, longest_row, room)
+_WORK_THAT_REPAYS_COMPILING = {"cpu": 5e13, "cuda": 2e16}
+"""Tokens times weights: several minutes of training, of which compiling saves about a tenth."""
 
 
 class Trainer:
-    """Attaches the method to a base model and optimises it for `steps` steps."""
+    """Attaches the method to a base model and optimises it for `steps` steps, which hold `tokens` in all."""
 
-    def __init__(self, accelerator: Any, base: Any, settings: TrainSettings, steps: int, longest_row: int) -> None:
+    def __init__(
+        self, accelerator: Any, base: Any, settings: TrainSettings, steps: int, longest_row: int, tokens: int = 0
+    ) -> None:
         self.accelerator, self._settings, self._steps = accelerator, settings, steps
-        self.is_packed = can_pack(base.config)
-        room = -largest(-free_bytes(accelerator.device))[0]  # All processes must decide alike.
-        self.plan = plan_for(base, settings, accelerator.device, longest_row, room)
-        if self.plan.checkpointing:
-            # ZeRO-3 empties a weight between the two passes, which torch's check of shapes would take for a fault.
-            base.gradient_checkpointing_enable({"use_reentrant": False, "determinism_check": "none"})
+        device, self.is_packed = accelerator.device, can_pack(base.config)
+        keep_freed_memory(device)
+        if settings.products != "exact":
+            use_eight_bit_products(base, settings.products)
+        is_long = tokens * count_weights(base) > _WORK_THAT_REPAYS_COMPILING.get(device.type, math.inf)
+        is_wanted = is_long if settings.compile is None else settings.compile
+        self.is_compiled = is_wanted and self.is_packed and can_compile(device)
+        free = -largest(-free_bytes(device))[0]  # All processes must decide alike.
+        self.plan = plan_step(base, settings, device, longest_row, free)
+        self._recomputable = _recomputable_layers(base) if self.plan.recomputed_layers() else []
         torch.manual_seed(settings.seed)
         self.method = METHODS[settings.method](base, settings, steps)
+        self._loss = AnswerLoss(base, self.is_packed)
         self.learning_rate = self.method.learning_rate if settings.learning_rate is None else settings.learning_rate
         self.backend = (ShardedBackend if zero_stage(accelerator) else Backend)(accelerator, self.method, settings)
 
@@ -60,9 +61,10 @@ class Trainer:
         torch.manual_seed(hash((self._settings.seed, number, self.accelerator.process_index)))
         warmup = math.ceil(self._settings.warmup_share * self._steps)
         share = number / warmup if number <= warmup else (self._steps + 1 - number) / (self._steps + 1 - max(warmup, 1))
-        loss = self.backward(rows)
+        unread_loss = self.backward(rows)
         self.method.before_step(number, self.backend)
         norm = self.backend.step(share * self.learning_rate)
+        loss = unread_loss.item()  # Only now, as reading it makes the host wait for the device.
         # float16's loss scaler overflows on purpose now and then, and skips that step itself.
         if not math.isfinite(loss) or not (self.accelerator.mixed_precision == "fp16" or math.isfinite(norm)):
             raise DivergedError(
@@ -76,19 +78,22 @@ class Trainer:
             **({"grad_norm": norm} if math.isfinite(norm) else {}),
         }
 
-    def backward(self, rows: Sequence[Example]) -> float:
+    def backward(self, rows: Sequence[Example]) -> torch.Tensor:
         """Add the gradient of the rows' mean loss per answer token, and return that loss."""
         self.backend.model.train()
         answer_tokens = sum(example.answer_length for example in rows)
         total, passes = torch.zeros((), device=self.accelerator.device), self._passes(rows)
+        compiling = compiled_elementwise_in(self.method.base) if self.is_compiled else contextlib.nullcontext()
         # Under autocast, peft's cast of each input to float32 would be undone at once.
-        with packed_attention_in(self.method.base), disable_input_dtype_casting(self.method):
+        with packed_attention_in(self.method.base), disable_input_dtype_casting(self.method), compiling:
             for number, (batch, weight) in enumerate(passes, start=1):
-                with self.backend.accumulating(is_last=number == len(passes)):
-                    loss = weight / answer_tokens * _summed_loss(self.backend.model, batch)
+                self._choose_recomputed_layers(batch)
+                is_last = number == len(passes)
+                with self.backend.accumulating(is_last), self._loss.summed(self.backend.model, batch) as summed:
+                    loss = weight / answer_tokens * summed
                     self.backend.backward(loss * self.accelerator.num_processes)  # The exchange averages.
                 total += loss.detach()
-        return self.accelerator.reduce(total, "sum").item()
+        return self.accelerator.reduce(total, "sum")
 
     @torch.no_grad()
     def loss_on(self, chunks: Iterable[Sequence[Example]]) -> float:
@@ -99,8 +104,15 @@ class Trainer:
             for rows in chunks:
                 answer_tokens += sum(example.answer_length for example in rows)
                 for batch, weight in self._passes(rows):
-                    total += weight * _summed_loss(self.method, batch)
+                    with self._loss.summed(self.method, batch) as summed:
+                        total += weight * summed
         return self.accelerator.reduce(total, "sum").item() / answer_tokens
+
+    def _choose_recomputed_layers(self, batch: MicroBatch) -> None:
+        # Under ZeRO-3 a recomputed layer fetches its weights again, which all processes must do together.
+        count = self.plan.recomputed_layers(None if zero_stage(self.accelerator) == 3 else batch.tokens)
+        for index, layer in enumerate(self._recomputable):
+            layer.gradient_checkpointing = index * self.plan.layers < count * len(self._recomputable)
 
     def _passes(self, rows: Sequence[Example]) -> list[tuple[MicroBatch, int]]:
         """This process's micro-batches, and weightless ones while it waits for the others."""
@@ -116,6 +128,7 @@ class Trainer:
         return (packed_batches if self.is_packed else padded_batches)(examples, *limits)
 
 
-def _summed_loss(model: Any, batch: MicroBatch) -> torch.Tensor:
-    logits = model(batch.inputs | {"use_cache": False}).logits[batch.label_logits]
-    return cross_entropy(logits.float(), batch.labels, reduction="sum")
+def _recomputable_layers(base: Any) -> list[Any]:
+    # ZeRO-3 empties a weight between the two passes, which torch's check of shapes would take for a fault.
+    base.gradient_checkpointing_enable({"use_reentrant": False, "determinism_check": "none"})
+    return [layer for layer in base.modules() if isinstance(layer, GradientCheckpointingLayer)]

@@ -10,6 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from peft import PeftModel
 from peft.tuners.adalora import RankAllocator
+from safetensors.torch import load_file
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from promptcblue import samples
 from promptcblue.errors import DivergedError, InputError
@@ -52,10 +54,27 @@ def trainer_and_plain_twin(base, folder, **options):
         if not weight.any():  # At zero, half of the gradients would be zero too.
             torch.nn.init.normal_(weight, std=0.02)
     trainer.method.save(folder, trainer.backend.values(), "")
+    if trainer.method.peft_config() is None:
+        return trainer, with_plain_bottlenecks(twin, load_file(folder / "adapter_model.safetensors"))
     plain = PeftModel.from_pretrained(twin, folder)
     for name, weight in plain.named_parameters():
         weight.requires_grad = "lora_" in name or "prompt_encoder" in name
     return trainer, plain
+
+
+def with_plain_bottlenecks(model, saved):
+    """Houlsby's formula as a forward hook."""
+
+    def adapt(layer, _, output):
+        down, down_bias, up, up_bias = layer.added
+        return output + torch.nn.functional.gelu(output @ down.T + down_bias) @ up.T + up_bias
+
+    for name, layer in list(model.requires_grad_(False).named_modules()):
+        parts = [f"base.{name}.{part}" for part in ("down.weight", "down.bias", "up.weight", "up.bias")]
+        if parts[0] in saved:
+            layer.added = torch.nn.ParameterList(saved[part] for part in parts)
+            layer.register_forward_hook(adapt)
+    return model.eval()
 
 
 def plain_backward(plain, examples):
@@ -80,10 +99,12 @@ def assert_same_loss_and_gradients(trainer, plain, examples):
     method, expected = trainer.method, plain_backward(plain, examples)
     opening = placeholders(3 * method.has_prompt)
     examples = [Example.of([*opening, *e.tokens[: e.prompt_length]], e.tokens[e.prompt_length :]) for e in examples]
-    assert trainer.backward(examples) == pytest.approx(expected, rel=1e-5)
+    assert trainer.backward(examples).item() == pytest.approx(expected, rel=1e-5)
     assert trainer.loss_on([examples[:1], examples[1:]]) == pytest.approx(expected, rel=1e-5)
     theirs = {name: weight.grad for name, weight in plain.named_parameters() if weight.grad is not None}
-    if not method.is_mergeable:  # peft holds what was saved, so carry its gradient back to the weights that make it.
+    if (
+        method.has_prompt or method.has_prefix
+    ):  # peft holds what was saved, so carry its gradient back to the weights that make it.
         weights = method.trainable()
         back = torch.autograd.grad(*method.to_file(weights).values(), list(weights.values()), *theirs.values())
         theirs = dict(zip(weights, back, strict=True))
@@ -92,10 +113,12 @@ def assert_same_loss_and_gradients(trainer, plain, examples):
 
 
 @pytest.mark.filterwarnings("ignore:fan_in_fan_out")
-@pytest.mark.parametrize("method", ["lora", "adalora", "p-tuning", "p-tuning-v2"])
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("family", [*sorted(PACKABLE_MODELS), "bloom", "lfm2", "t5"])
 @pytest.mark.parametrize(("tokens", "checkpointing"), [(1000, False), (50, True), (1, False)])
-def test_loss_and_gradients_equal_plain_peft(tmp_path, method, family, tokens, checkpointing):
+def test_loss_and_gradients_equal_plain_peft(tmp_path, monkeypatch, method, family, tokens, checkpointing):
+    monkeypatch.setattr("promptcblue.modeling.attention.blockwise._CPU_BLOCK", 16)
+    monkeypatch.setattr("promptcblue.training.loss.logits_per_chunk", lambda device: 259 * 11)
     options = {"method": method, "micro_batch_tokens": tokens, "gradient_checkpointing": checkpointing}
     if method == "p-tuning-v2" and (family == "lfm2" or (checkpointing and family not in PACKABLE_MODELS)):
         with pytest.raises(InputError, match="P-tuning v2"):
@@ -104,6 +127,48 @@ def test_loss_and_gradients_equal_plain_peft(tmp_path, method, family, tokens, c
     trainer, plain = trainer_and_plain_twin(make_model(family), tmp_path, **options)
     assert trainer.is_packed == (family in PACKABLE_MODELS)
     assert_same_loss_and_gradients(trainer, plain, random_examples())
+
+
+@pytest.mark.parametrize(("family", "method"), [("gemma3_text", "adapter"), *(("llama", name) for name in METHODS)])
+def test_compiled_loss_and_gradients_equal_plain_peft(tmp_path, family, method):
+    trainer, plain = trainer_and_plain_twin(make_model(family), tmp_path, method=method, compile=True)
+    assert trainer.is_compiled
+    assert_same_loss_and_gradients(trainer, plain, random_examples())
+
+
+def test_only_long_runs_are_compiled():
+    settings = TrainSettings(model="", train=Path(), dtype="float32")
+    trainers = [Trainer(start_accelerator(settings)[0], make_model(), settings, 1, 64, n) for n in (10**6, 10**10)]
+    assert [trainer.is_compiled for trainer in trainers] == [False, True]
+
+
+def test_each_pass_recomputes_only_the_layers_that_memory_requires(tmp_path, monkeypatch):
+    roomy = make_trainer(make_model(), micro_batch_tokens=200).plan
+    monkeypatch.setattr("promptcblue.training.trainer.free_bytes", lambda device: int(1.4 * roomy.activation_bytes))
+    trainer, plain = trainer_and_plain_twin(make_model(), tmp_path, micro_batch_tokens=200)
+    calls = []
+    for layer in trainer.method.base.model.layers:
+        layer.self_attn.register_forward_pre_hook(lambda attention, _: calls.append(attention.layer_idx))
+    for length, expected in ((199, [0, 1, 0]), (20, [0, 1])):
+        calls.clear()
+        trainer.backward([Example.of([5] * length, [6])])
+        assert calls == expected
+    trainer.method.zero_grad()
+    assert_same_loss_and_gradients(trainer, plain, [*random_examples(), Example.of([5] * 199, [6])])
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_no_pass_reads_a_value_back_from_the_device(method):
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            used.add(operator.overloadpacket.__name__)
+            return operator(*args, **kwargs or {})
+
+    used, trainer = set(), make_trainer(make_model(), method=method, micro_batch_tokens=50)
+    with Recorder():
+        trainer.backward(random_examples() if method != "p-tuning" else [Example.of([*placeholders(3), 4], [5])])
+    assert "bmm" in used
+    assert not used & {"_local_scalar_dense", "nonzero", "masked_select", "equal", "is_nonzero"}
 
 
 def test_loss_and_gradients_equal_plain_peft_on_real_weights(tmp_path):
@@ -184,20 +249,29 @@ def test_packing_holds_each_distinct_prefix_exactly_once(examples):
 def test_each_row_goes_to_one_process_and_their_tokens_are_balanced(examples, processes):
     shares = [share_of(examples, process, processes) for process in range(processes)]
     assert sorted(id(each) for share in shares for each in share) == sorted(map(id, examples))
-    loads = [sum(len(each.tokens) for each in share) for share in shares]
-    assert max(loads) - min(loads) <= max(len(each.tokens) for each in examples)
+    loads = [len({tuple(e.tokens[: n + 1]) for e in share for n in range(len(e.tokens) - 1)}) for share in shares]
+    assert max(loads) <= sum(len(each.tokens) for each in examples) / processes + max(len(e.tokens) for e in examples)
 
 
+def test_rows_that_share_much_stay_in_one_process_and_one_pass():
+    dialogues = [[Example.of([topic] * (100 + turn), [9]) for turn in range(3)] for topic in (1, 2)]
+    step = [*dialogues[0], *dialogues[1]]
+    assert sorted([each.tokens[0] for each in share_of(step, process, 2)] for process in (0, 1)) == [[1] * 3, [2] * 3]
+    assert [batch.tokens for batch in packed_batches(step, 10, torch.device("cpu"))] == [102, 102]
+
+
+@pytest.mark.parametrize("dropout", [0.0, 0.5])
 @pytest.mark.parametrize("method", ["lora", "adalora"])
-def test_the_fused_layers_are_on_by_default_and_close_to_pefts_in_bfloat16(method, tmp_path):
-    trainer, plain = trainer_and_plain_twin(make_model("qwen2").bfloat16(), tmp_path, method=method)
+def test_the_fused_layers_are_on_by_default_and_close_to_pefts_in_bfloat16(method, dropout, tmp_path):
+    trainer, plain = trainer_and_plain_twin(make_model("qwen2").bfloat16(), tmp_path, method=method, dropout=dropout)
     layer = trainer.method.base.model.layers[0].self_attn.q_proj
     results = []
     for each in (layer, plain.base_model.model.model.layers[0].self_attn.q_proj):
         x = torch.randn(2, 9, 64, generator=torch.Generator().manual_seed(0)).bfloat16().requires_grad_()
-        output = each(x)
+        torch.manual_seed(1)
+        output = each.train()(x)
         output.float().square().sum().backward()
         results.append([output, x.grad, *(weight.grad for weight in each.parameters() if weight.requires_grad)])
-    assert "LowRankLinear" in results[0][0].grad_fn.name()
+    assert "FrozenLinear" in results[0][0].grad_fn.name()
     for ours, theirs in zip(*results, strict=True):
         assert (ours.float() - theirs.float()).norm() < 0.02 * theirs.float().norm()

@@ -8,6 +8,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
 from promptcblue.errors import InputError
+from promptcblue.modeling.products import speed_up_frozen_layers
 from promptcblue.modeling.steering import Steering
 from promptcblue.runs import ADAPTER
 from promptcblue.settings import TrainSettings
@@ -35,7 +36,8 @@ class Method(torch.nn.Module):
 
     def __init__(self, base: Any, settings: TrainSettings, steps: int) -> None:
         super().__init__()
-        self.base, self.settings, self.steps = base.requires_grad_(False), settings, steps
+        self.base, self.settings, self.steps = base, settings, steps
+        speed_up_frozen_layers(base)
 
     @classmethod
     def check(cls, config: Any, longest_row: int) -> None:
