@@ -52,7 +52,7 @@ def _parse_arguments() -> argparse.Namespace:
         kind.add_argument("--rows", type=int, default=32, help="how many to sample")
         kind.add_argument("--seed", type=int, default=0)
         kind.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], help="(default: as promptcblue's)")
-        kind.add_argument("--peers", nargs="*", default=[""], help=f"name prefixes, of: {', '.join(contenders)}")
+        kind.add_argument("--peers", nargs="*", default=["trl-batch-1", "swift-batch-1", "generate"], help=f"name prefixes, of: {', '.join(contenders)}")
         for peer in ("trl", "swift"):
             kind.add_argument(f"--{peer}-python", default=sys.executable, help="the Python of its own environment")
     scoring = kinds.add_parser("scoring")

@@ -1,6 +1,7 @@
 """The work that every contender is given. Peers import this from their own environments, without promptcblue."""
 
 import json
+import math
 import resource
 import sys
 import time
@@ -25,6 +26,7 @@ SHAPES: dict[str, dict[str, Any]] = {
     }.items()
 }
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+_WARM_UP_TOKENS = 1000
 
 Rows = list[tuple[list[int], list[int]]]
 """Each row's prompt and answer tokens."""
@@ -59,11 +61,12 @@ class Job:
 def measure(prepare: Callable[[Job], Work]) -> None:
     """A contender's main program: time the function that `prepare` returns, and print the result as the last line.
 
-    The longest row goes first and untimed, so that compiling and the first use of memory count as start-up.
+    The longest rows go first and untimed, so that compiling and the first use of memory count as start-up.
     """
     job = Job(**json.loads(Path(sys.argv[1]).read_text(encoding="utf-8")))
     work = prepare(job)
-    for rows in ([max(job.rows, key=lambda row: len(row[0]) + len(row[1]))], job.rows):
+    longest = sorted(job.rows, key=lambda row: -len(row[0]) - len(row[1]))
+    for rows in (longest[: math.ceil(_WARM_UP_TOKENS / sum(map(len, longest[0])))], job.rows):
         started = time.perf_counter()
         work(rows)
         if DEVICE.type == "cuda":

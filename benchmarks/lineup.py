@@ -33,7 +33,7 @@ CONTENDERS = {
     "training": {
         OURS: Contender("our_training"),
         **{f"method-{name}": Contender("our_training", {"method": name}) for name in METHODS if name != "lora"},
-        "compiled": Contender("our_training", {"compile": True}),
+        "uncompiled": Contender("our_training", {"compile": False}),
         **{f"products-{name}": Contender("our_training", {"products": name}) for name in ("int8", "fp8")},
         **_settings_of("trl"),
         **_settings_of("swift"),

@@ -10,6 +10,9 @@ from promptcblue.training.backends import start_accelerator
 from promptcblue.training.examples import Example
 from promptcblue.training.trainer import Trainer
 
+_REAL_RUN_TOKENS = 10**8
+"""The steps are timed as a part of a run of this size, and so with the defaults of one."""
+
 
 def prepare(job: Job) -> Work:
     shared = {name: getattr(job, name) for name in ("model", "dtype", "rank", "alpha", "rows_per_step")}
@@ -17,7 +20,7 @@ def prepare(job: Job) -> Work:
     opening = placeholders(settings.virtual_tokens * METHODS[settings.method].has_prompt)
     longest = len(opening) + max(len(prompt) + len(answer) for prompt, answer in job.rows)
     steps = math.ceil(len(job.rows) / job.rows_per_step) + 1
-    trainer = Trainer(start_accelerator(settings)[0], job.load_model(), settings, steps, longest)
+    trainer = Trainer(start_accelerator(settings)[0], job.load_model(), settings, steps, longest, _REAL_RUN_TOKENS)
     numbers = itertools.count(1)
 
     def train(rows: Rows) -> None:
