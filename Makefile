@@ -33,12 +33,20 @@ install: .venv/installed
 	.venv-trl/bin/pip install --constraint constraints.txt torch peft trl==1.21.0
 	touch $@
 
-benchmark: install .venv-trl/installed
-	$(BIN)/python -m benchmarks training --trl-python .venv-trl/bin/python $(ARGS)
+# ms-swift needs older versions of those libraries, so it shares only torch's.
+.venv-swift/installed: constraints.txt
+	$(PYTHON) -m venv .venv-swift
+	.venv-swift/bin/pip install $$(grep '^torch==' constraints.txt) ms-swift==4.6.0
+	touch $@
+
+benchmark: install .venv-trl/installed .venv-swift/installed
+	$(BIN)/python -m benchmarks training --trl-python .venv-trl/bin/python --swift-python .venv-swift/bin/python $(ARGS)
 
 # Installs nothing and needs no network: it runs on the GPU machine's own Python, with the `train` extra's packages.
 benchmark-gpu:
-	$(PYTHON) -m pytest -q tests/training/test_cuda.py
+	$(PYTHON) -m pytest -q tests/training/test_cuda.py tests/modeling/test_attention.py \
+		tests/modeling/test_eight_bit.py tests/generation/test_decoding.py
 	for shape in $(or $(SHAPES),0.5b 7b 13b); do \
-		$(PYTHON) -m benchmarks --repeats 1 training --model $$shape --rows 96 --peers plain method $(ARGS) || exit; \
+		$(PYTHON) -m benchmarks --repeats 1 training --model $$shape --rows 96 --peers plain products $(ARGS) || exit; \
 	done
+	$(PYTHON) -m benchmarks --repeats 1 generation --model 7b --rows 108 --peers generate-32 $(ARGS)

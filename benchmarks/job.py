@@ -1,17 +1,16 @@
 """The work that every contender is given. Peers import this from their own environments, without promptcblue."""
 
 import json
-import math
 import resource
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
 
 _DIMENSIONS = (
     "model_type vocab_size hidden_size intermediate_size num_hidden_layers num_attention_heads num_key_value_heads"
@@ -26,10 +25,9 @@ SHAPES: dict[str, dict[str, Any]] = {
     }.items()
 }
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-_WARM_UP_TOKENS = 1000
 
 Rows = list[tuple[list[int], list[int]]]
-"""Each row's prompt and answer tokens."""
+"""Each row's prompt and answer tokens. For generation, the answer's length is the limit."""
 Work = Callable[[Rows], Any]
 
 
@@ -39,12 +37,18 @@ class Job:
     """A model's name, or one of `SHAPES`, which gets random weights."""
     dtype: str
     rows: Rows
-    options: dict[str, Any]
+    warm_up: Rows
+    """These go first and untimed, so that compiling and the first use of memory count as start-up."""
+    options: dict[str, Any] = field(default_factory=dict)
     """The contender's own settings."""
+    stops: list[int] = field(default_factory=list)
     attention: str = "sdpa"
     rank: int = 16
     alpha: int = 32
     rows_per_step: int = 16
+
+    def greedy(self) -> Any:
+        return GenerationConfig(do_sample=False, eos_token_id=self.stops or -1, pad_token_id=(*self.stops, 0)[0])
 
     def load_model(self) -> Any:
         options = {"dtype": getattr(torch, self.dtype), "attn_implementation": self.attention}
@@ -59,19 +63,15 @@ class Job:
 
 
 def measure(prepare: Callable[[Job], Work]) -> None:
-    """A contender's main program: time the function that `prepare` returns, and print the result as the last line.
-
-    The longest rows go first and untimed, so that compiling and the first use of memory count as start-up.
-    """
+    """A contender's main program: time the function that `prepare` returns, and print the result as the last line."""
     job = Job(**json.loads(Path(sys.argv[1]).read_text(encoding="utf-8")))
     work = prepare(job)
-    longest = sorted(job.rows, key=lambda row: -len(row[0]) - len(row[1]))
-    for rows in (longest[: math.ceil(_WARM_UP_TOKENS / sum(map(len, longest[0])))], job.rows):
+    for rows in (job.warm_up, job.rows):
         started = time.perf_counter()
-        work(rows)
+        answers = work(rows)
         if DEVICE.type == "cuda":
             torch.cuda.synchronize()
     seconds = time.perf_counter() - started
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     peak = torch.cuda.max_memory_allocated() if DEVICE.type == "cuda" else resident
-    print("\n" + json.dumps({"seconds": seconds, "peak_gb": peak / 1e9}))
+    print("\n" + json.dumps({"seconds": seconds, "peak_gb": peak / 1e9, "answers": answers}))

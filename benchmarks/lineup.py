@@ -6,6 +6,7 @@ from typing import Any
 from promptcblue.modeling.methods import METHODS
 
 OURS = "promptcblue"
+USUAL_PEERS = ["trl-batch-1", "swift-batch-1", "generate-4", "continuous-256"]
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,19 @@ CONTENDERS = {
     },
     "generation": {
         OURS: Contender("our_generation"),
-        **{f"generate-batch-{size}": Contender("plain_generation", {"batch": size}) for size in (1, 4, 8, 32)},
+        "undrafted": Contender("our_generation", {"drafts": False}),
+        **{f"rows-{count}": Contender("our_generation", {"rows": count}) for count in (16, 64)},
+        **{f"generate-{size}": Contender("plain_generation", {"batch": size}) for size in (1, 2, 4, 8, 32)},
+        **{
+            f"continuous-{tokens}": Contender(
+                "continuous_generation", {"batching": {"max_batch_tokens": tokens, "num_blocks": blocks}}
+            )
+            for tokens, blocks in ((64, 96), (256, 96), (1024, 96))
+        },
+        **{
+            f"llama-{slots}-{name}": Contender("llama_generation", {"slots": slots, "flags": flags})
+            for slots in (4, 16, 32)
+            for name, flags in (("flash", "--flash-attn on"), ("plain", "--flash-attn off"))
+        },
     },
 }

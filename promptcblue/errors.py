@@ -20,6 +20,10 @@ class StoppedError(PromptCBLUEError):
     """A signal stopped the work, and what was done is saved."""
 
 
+class IncompleteError(PromptCBLUEError):
+    """The output is written, but some of its rows have no answer."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or all of them when none is near."""
     by_folded = {name.casefold(): name for name in known}

@@ -34,6 +34,11 @@ class Row:
         return tuple(self.fields.get("answer_choices") or ())
 
     @property
+    def text(self) -> str:
+        """The source text, where the row gives it apart from its prompt."""
+        return text if isinstance(text := self.fields.get("text"), str) and text in self.prompt else ""
+
+    @property
     def built(self) -> dict[str, Any]:
         return how_built(self.fields)
 

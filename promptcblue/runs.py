@@ -32,6 +32,8 @@ class RunRecord:
     data: dict[str, dict[str, Any]]
     versions: dict[str, str]
     results: dict[str, Any]
+    tasks: dict[str, dict[str, Any]] | None = None
+    """For each task, its prompts' `layout` and the grammar's `rules_off`. None if the targets were not checked."""
 
     def save(self, folder: Path) -> None:
         write_whole(folder / RECORD, [to_json(asdict(self), indent=2)])

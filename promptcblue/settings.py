@@ -113,7 +113,7 @@ class TrainSettings(Settings):
 @dataclass(frozen=True, kw_only=True)
 class GenerateSettings(Settings):
     run: Path | None = _setting(None, "a run folder (default: the newest finished one under runs/)")
-    model: str | None = _setting(None, "an untuned model, by hub name or folder; with --run, where its base now is")
+    model: str | None = _setting(None, "an untuned model, or an endpoint's; with --run, where its base now is")
     data: Path | None = _setting(None, "rows to answer (default: the run's dev rows, else the packaged samples)")
     out: Path = _setting(Path("predictions.jsonl"), "where to write the rows with their predictions")
 
@@ -123,11 +123,39 @@ class GenerateSettings(Settings):
     max_length: int | None = _setting(None, _MAX_LENGTH, least=2)
     overlong: Literal["refuse", "trim"] = _setting("refuse", "what to do with prompts past --max-length")
 
+    constrain: bool | None = _setting(None, "keep answers to the task's grammar (default: wherever that is possible)")
+    temperature: float = _setting(0.0, "0 takes the likeliest token; above 0, tokens are sampled", least=0)
+    top_p: float = _setting(1.0, "sample among the likeliest tokens that have this share together", least=0.001)
+    seed: int = _setting(0, "seed of sampling and of fixed demonstrations", least=0, below=2**32)
+    reasoning: bool = _setting(False, "let the model think before it answers")
+    max_reasoning_tokens: int = _setting(1024, "most tokens of that thinking", least=1)
+
+    shots: int = _setting(0, "solved rows of the same task to put before each prompt", least=0)
+    demonstrations: Path | None = _setting(None, "the rows that --shots draws on")
+    shot_choice: Literal["fixed", "similar"] = _setting("fixed", "the same for a whole task, or each row's nearest")
+
+    endpoint: str | None = _setting(None, "an OpenAI-compatible server's URL, such as http://localhost:8000/v1")
+    concurrency: int = _setting(8, "endpoint: most requests at a time", least=1)
+    retries: int = _setting(5, "endpoint: further attempts at a request that fails", least=0)
+    timeout_seconds: float = _setting(300.0, "endpoint: the longest wait for one answer", least=0.001)
+    request_fields: dict[str, str] = _table("endpoint: NAME=JSON to add to each request; null removes a field")
+
     dtype: Dtype = _setting("auto", "the weights' type; auto is float32 on a CPU, else the device's fastest")
     quantize: Literal["as-trained", "none", "nf4", "int8"] = _setting("as-trained", "keep the weights in 4 or 8 bits")
-    batch_rows: int = _setting(32, "most rows in a batch; fewer are taken when memory is short", least=1)
+    batch_rows: int | None = _setting(None, "most rows at a time (default: by device and memory)", least=1)
     threads: int | None = _setting(None, _THREADS, least=1)
     trust_remote_code: bool = _setting(False, _REMOTE_CODE)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if bool(self.shots) != bool(self.demonstrations):
+            raise InputError("--shots and --demonstrations go together, as in --shots 5 --demonstrations train.jsonl.")
+        if self.top_p > 1:
+            raise InputError(f"--top-p is {self.top_p}, but must be at most 1.")
+        if self.endpoint is not None and (self.run or not self.model):
+            raise InputError("--endpoint needs --model with the name that the server uses, and no --run.")
+        if self.endpoint is not None and (self.constrain or self.overlong == "trim"):
+            raise InputError("--constrain true and --overlong trim need a local model. Drop them, or --endpoint.")
 
 
 @dataclass(frozen=True, kw_only=True)

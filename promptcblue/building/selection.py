@@ -2,9 +2,13 @@
 
 import itertools
 import random
+from collections.abc import Iterable
+from typing import Any, TypeVar
 
 from promptcblue.sources.example import Example
 from promptcblue.tasks import Task
+
+_Item = TypeVar("_Item")
 
 
 def in_random_order(examples: list[Example], rng: random.Random) -> list[Example]:
@@ -12,9 +16,12 @@ def in_random_order(examples: list[Example], rng: random.Random) -> list[Example
 
 
 def few_shots(task: Task, examples: list[Example], count: int, rng: random.Random) -> list[Example]:
-    """Examples that take the labels in turn, so that a few of them show as many labels as they can."""
-    by_label: dict[str | None, list[Example]] = {}
-    for example in in_random_order(examples, rng):
-        by_label.setdefault(next(iter(task.labels_in(example.answer)), None), []).append(example)
-    in_turn = itertools.chain.from_iterable(itertools.zip_longest(*by_label.values()))
-    return list(itertools.islice(filter(None, in_turn), count))
+    return taking_labels_in_turn(task, [(each, each.answer) for each in in_random_order(examples, rng)])[:count]
+
+
+def taking_labels_in_turn(task: Task, answered: Iterable[tuple[_Item, Any]]) -> list[_Item]:
+    """Items, each given with its answer, in an order in which the first few show as many labels as they can."""
+    by_label: dict[str | None, list[_Item]] = {}
+    for item, answer in answered:
+        by_label.setdefault(next(iter(task.labels_in(answer)), None), []).append(item)
+    return list(filter(None, itertools.chain.from_iterable(itertools.zip_longest(*by_label.values()))))

@@ -22,8 +22,8 @@ COMMANDS = {
 }
 
 _EXTRAS = {
-    "train": "accelerate datasets filelock google huggingface_hub peft psutil pyarrow safetensors sentencepiece "
-    "tokenizers torch transformers",
+    "train": "accelerate datasets filelock google huggingface_hub llguidance peft psutil pyarrow safetensors "
+    "sentencepiece tokenizers torch transformers",
     "deepspeed": "deepspeed",
     "quant": "bitsandbytes",
     "wandb": "wandb",

@@ -32,7 +32,7 @@ def add_settings(parser: argparse.ArgumentParser, settings: type[Settings], **ow
         }
         if get_origin(kind) is dict:
             options |= {"nargs": "+", "action": _Pairs, "type": _pair_reader(kind), "metavar": "NAME=VALUE"}
-        if kind is bool:
+        if kind is bool and not field.default:
             options = {"action": "store_true", "help": field.metadata["help"]}
         parser.add_argument(field.name if options.pop("positional", False) else flag_of(field.name), **options)
 

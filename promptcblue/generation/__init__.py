@@ -1,5 +1,6 @@
-"""Generation: rows in, the same rows with a `prediction` out."""
+"""Generation: rows in, the same rows with a `prediction` out. Only `local` needs torch."""
 
+from promptcblue.generation.predictor import Answer, Predictor
 from promptcblue.generation.run import generate
 
-__all__ = ["generate"]
+__all__ = ["Answer", "Predictor", "generate"]

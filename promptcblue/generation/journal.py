@@ -4,10 +4,10 @@ import contextlib
 import glob
 import json
 from pathlib import Path
-from typing import Any
 
 from promptcblue.errors import InputError
 from promptcblue.files import read_json_objects, to_json
+from promptcblue.generation.answerer import RESULT_FIELDS, Result
 
 
 class Journal:
@@ -16,13 +16,19 @@ class Journal:
     def __init__(self, out: Path, job: str, process: int) -> None:
         self._stem = out.with_name(f"{out.name}.{job}")
         self._own = Path(f"{self._stem}.{process}.partial")
+
+    def __enter__(self) -> None:
         self._own.parent.mkdir(parents=True, exist_ok=True)
         self._append("\n")  # Ends a line that a kill cut short.
 
-    def add(self, index: int, result: dict[str, Any]) -> None:
+    def __exit__(self, *_: object) -> None:
+        if self._own.stat().st_size <= len("\r\n"):
+            self._own.unlink()
+
+    def add(self, index: int, result: Result) -> None:
         self._append(to_json([index, result]))
 
-    def results(self) -> dict[int, dict[str, Any]]:
+    def results(self) -> dict[int, Result]:
         """By row, from every process of this or an earlier attempt."""
         results = {}
         for line in (line for path in self._files() for line in path.read_bytes().split(b"\n")):
@@ -43,9 +49,12 @@ class Journal:
         return sorted(self._stem.parent.glob(f"{glob.escape(self._stem.name)}.*.partial"))
 
 
-def holds_job(out: Path, generated_by: str, rows: int) -> bool:
-    """Whether a file is the complete output of this very job."""
+def results_in(out: Path, generated_by: str, rows: int) -> dict[int, Result]:
+    """By row, if the file is the output of this very job."""
     try:
-        return [fields.get("generated_by") for _, fields in read_json_objects(out)] == [generated_by] * rows
+        written = [fields for _, fields in read_json_objects(out)]
     except InputError:
-        return False
+        return {}
+    if [fields.get("generated_by") for fields in written if fields.keys() >= {*RESULT_FIELDS}] != [generated_by] * rows:
+        return {}
+    return {index: {name: fields[name] for name in RESULT_FIELDS} for index, fields in enumerate(written)}

@@ -1,28 +1,20 @@
 """One generation job, from a file of rows to a file of predictions."""
 
-import math
-from dataclasses import asdict
+from collections import Counter
 from pathlib import Path
-
-import torch
+from typing import Any
 
 from promptcblue import __version__, samples
-from promptcblue.errors import InputError, listing
-from promptcblue.files import check_output, move_aside, sha256_of, short_hash, to_json, write_whole
-from promptcblue.generation.decoding import Request, decode, longest_first
-from promptcblue.generation.journal import Journal, holds_job
-from promptcblue.modeling.chat import ChatEncoder
-from promptcblue.modeling.device import dtype_name, fastest_dtype
-from promptcblue.modeling.processes import join_processes
-from promptcblue.modeling.trimming import trim_prompt
-from promptcblue.modeling.tuned import Speaker, TunedModel, encoder_and_context
+from promptcblue.errors import IncompleteError, listing
+from promptcblue.files import check_output, move_aside, short_hash, to_json, write_whole
+from promptcblue.generation.answerer import Answerer, Result, has_failed
+from promptcblue.generation.few_shot import Prompter
+from promptcblue.generation.journal import Journal, results_in
 from promptcblue.row_sources import read_rows
 from promptcblue.rows import Row
-from promptcblue.runs import ADAPTER, RunRecord, newest_run, read_run
+from promptcblue.runs import RunRecord
 from promptcblue.settings import GenerateSettings
 from promptcblue.terminal import progress_bar, say
-
-_USUAL_ANSWER_LIMIT = 512
 
 
 def generate(settings: GenerateSettings) -> Path:
@@ -30,58 +22,50 @@ def generate(settings: GenerateSettings) -> Path:
 
     Raises:
         InputError: A file or setting is wrong, or prompts do not fit the context.
+        IncompleteError: The file is written, but an endpoint failed on some rows. Another call retries those.
     """
-    state = join_processes(settings.threads)
-    run = settings.run or (None if settings.model else newest_run())
-    record = read_run(run) if run else None
-    say(f"Using the {'' if settings.run else 'newest '}run {run}." if run else f"Using {settings.model}, untuned.")
-    data, out = settings.data or _default_data(record), settings.out
+    answerer = open_answerer(settings)
+    data, out = settings.data or _default_data(answerer.record), settings.out
     rows = read_rows(data)
-    check_output(out, data)
-
-    tuned = TunedModel.open(run, settings.model, settings.trust_remote_code)
-    encoder, context = encoder_and_context(tuned.base, tuned.chat, tuned.settings, settings.max_length)
-    requests = _make_requests(rows, encoder, context, settings, record)
-    dtype = _choose_dtype(settings.dtype, state.device)
-    quantize = (
-        (record.settings["quantize"] if record else "none") if settings.quantize == "as-trained" else settings.quantize
-    )
-    generated_by = _signature(
-        tuned, settings, dtype, quantize, [[row.fields for row in rows], asdict(encoder.chat)], requests
-    )
-    if holds_job(out, generated_by, len(rows)):
+    for source in filter(None, (data, settings.demonstrations)):
+        check_output(out, source)
+    shown = Prompter(answerer).show(rows)
+    generated_by = _signature(settings, answerer.prepare(rows, [row for row, _ in shown]), rows)
+    earlier = results_in(out, generated_by, len(rows))
+    if earlier and not any(map(has_failed, earlier.values())):
         say(f"{out} already holds the predictions of this model, data and settings.")
         return out
 
-    journal = Journal(out, short_hash(generated_by), state.process_index)
-    done = journal.results()
-    state.wait_for_everyone()  # All must see the same rows as done before any adds to them.
-    if state.is_main_process:
+    journal = Journal(out, short_hash(generated_by), answerer.process)
+    done = {index for index, result in (earlier | journal.results()).items() if not has_failed(result)}
+    answerer.wait_for_others()  # All must see the same rows as done before any adds to them.
+    if answerer.process == 0 and not earlier:
         _keep_existing(out)
     if done:
         say(f"Resuming: {len(done):,} of {len(rows):,} rows are done.")
-    pending = longest_first([request for request in requests if request.index not in done])
-    # One process spreads a large model over all GPUs; several take one GPU each.
-    device_map = "auto" if state.device.type == "cuda" and state.num_processes == 1 else state.device
-    try:
-        speaker = tuned.load(dtype, device_map, quantize)
-        _answer(speaker, pending[state.process_index :: state.num_processes], encoder, settings.batch_rows, journal)
-    except torch.OutOfMemoryError as error:
-        raise InputError("The GPU ran out of memory. Lower --batch-rows, or try --quantize nf4.") from error
-    state.wait_for_everyone()
-    if state.is_main_process:
-        _finish(out, rows, journal, generated_by)
-    state.wait_for_everyone()
+    pending = answerer.own_share([index for index in range(len(rows)) if index not in done])
+    with progress_bar() as bar, journal:
+        progress = bar.add_task("Generating", total=len(pending), note="")
+        for index, result in answerer.answer(pending):
+            if settings.shots:
+                result["generation"]["demonstrations"] = [Path(row.origin).name for row in shown[index][1]]
+            journal.add(index, result)
+            bar.advance(progress)
+    answerer.wait_for_others()
+    if answerer.process == 0:
+        _finish(out, rows, earlier | journal.results(), journal, generated_by)
+    answerer.wait_for_others()
     return out
 
 
-def _answer(speaker: Speaker, requests: list[Request], encoder: ChatEncoder, batch_rows: int, journal: Journal) -> None:
-    with progress_bar() as bar:
-        shown = bar.add_task("Generating", total=len(requests), note="")
-        for done in decode(speaker, requests, encoder.chat.stop_tokens, batch_rows):
-            result = {"prediction": encoder.decode(done.answer), "cut_off": not done.stopped, "trimmed": done.trimmed}
-            journal.add(done.index, result)
-            bar.advance(shown)
+def open_answerer(settings: GenerateSettings) -> Answerer:
+    if settings.endpoint is not None:
+        from promptcblue.generation.endpoint import Endpoint
+
+        return Endpoint(settings)
+    from promptcblue.generation.local.model import LocalModel
+
+    return LocalModel(settings)
 
 
 def _default_data(record: RunRecord | None) -> Path:
@@ -90,56 +74,16 @@ def _default_data(record: RunRecord | None) -> Path:
     return dev
 
 
-def _choose_dtype(name: str, device: torch.device) -> torch.dtype:
-    if name != "auto":
-        return getattr(torch, name)
-    # In half precision, near ties between tokens fall differently from one batch to another.
-    return torch.float32 if device.type == "cpu" else fastest_dtype(device)
-
-
-def _make_requests(
-    rows: list[Row], encoder: ChatEncoder, context: int, settings: GenerateSettings, record: RunRecord | None
-) -> list[Request]:
-    longest_answers = record.longest_answers if record else {}
-    requests, too_long = [], []
-    for index, (row, whole) in enumerate(zip(rows, encoder.prompts([row.prompt for row in rows]), strict=True)):
-        usual = max(_USUAL_ANSWER_LIMIT, math.ceil(1.5 * longest_answers.get(row.task.name, 0)))
-        limit = settings.max_new_tokens or usual
-        room = context - min(limit, context // 4)
-        prompt = whole
-        if settings.overlong == "trim" and len(whole) > room:
-            prompt = trim_prompt(row, encoder, room) or whole
-        if len(prompt) >= context:
-            too_long.append(f"{row.origin}: {len(prompt):,} tokens")
-        requests.append(Request(index, prompt, min(limit, context - len(prompt)), trimmed=prompt is not whole))
-    if too_long:
-        fix = "Trimming cannot fit them. Use" if settings.overlong == "trim" else "Use --overlong trim, or"
-        raise InputError(
-            f"These prompts leave no room for an answer in the context of {context:,} tokens:{listing(too_long)}\n"
-            f"{fix} a longer --max-length or model."
-        )
-    if trimmed := [rows[request.index].origin for request in requests if request.trimmed]:
-        say(f"Trimmed these prompts to leave room for an answer:{listing(trimmed)}")
-    return requests
-
-
-def _signature(
-    tuned: TunedModel,
-    settings: GenerateSettings,
-    dtype: torch.dtype,
-    quantize: str,
-    inputs: object,
-    requests: list[Request],
-) -> str:
+def _signature(settings: GenerateSettings, own: dict[str, Any], rows: list[Row]) -> str:
     """Names all that decides the predictions. It tells one job from another, and goes into the score's signature."""
-    base, run = tuned.base, tuned.run
+    sampling = f"sampled(temperature={settings.temperature},top_p={settings.top_p},seed={settings.seed})"
     parts = {
-        "model": f"{base.name if base.revision else Path(base.name).name}@{base.identity()}",
-        "adapter": sha256_of(run / ADAPTER)[:12] if run else "none",
-        "decoding": "greedy",
+        **{name: value for name, value in own.items() if name != "job"},
+        "decoding": sampling if settings.temperature else "greedy",
         "max_new_tokens": settings.max_new_tokens or "default",
-        "dtype": dtype_name(dtype) + ("" if quantize == "none" else f"+{quantize}"),
-        "job": short_hash([__version__, inputs, [(r.prompt, r.max_new_tokens) for r in requests]]),
+        **({"shots": f"{settings.shots}-{settings.shot_choice}"} if settings.shots else {}),
+        **({"reasoning": settings.max_reasoning_tokens} if settings.reasoning else {}),
+        "job": short_hash([__version__, own["job"], [row.fields for row in rows]]),
     }
     return "|".join(f"{name}:{value}" for name, value in parts.items())
 
@@ -149,12 +93,20 @@ def _keep_existing(out: Path) -> None:
         say(f"{out} is from another model, data or setting. Moved it to {move_aside(out)}.")
 
 
-def _finish(out: Path, rows: list[Row], journal: Journal, generated_by: str) -> None:
-    _keep_existing(out)  # Another job may have finished meanwhile.
-    results = journal.results()
+def _finish(out: Path, rows: list[Row], results: dict[int, Result], journal: Journal, generated_by: str) -> None:
+    if not results_in(out, generated_by, len(rows)):
+        _keep_existing(out)  # Another job may have finished meanwhile.
     signed = {"generated_by": generated_by}
     write_whole(out, (to_json(row.fields | results[index] | signed) for index, row in enumerate(rows)))
     journal.remove()
     say(f"Wrote {len(rows):,} predictions to {out}.")
     if cut_off := sum(result["cut_off"] for result in results.values()):
         say(f'{cut_off:,} of them hit the length limit and are marked "cut_off". --max-new-tokens raises it.')
+    notes = [result["generation"] for result in results.values()]
+    if looped := sum("looped" in each for each in notes):
+        say(f'{looped:,} of them only repeated themselves, and were stopped and marked "looped".')
+    if failures := Counter(f"{each['failure']}: {each['detail']}" for each in notes if "failure" in each):
+        causes = listing([f"{count:,} {cause}" for cause, count in failures.most_common()], limit=5)
+        raise IncompleteError(
+            f"{failures.total():,} rows have no answer:{causes}\nThe same command asks for them again."
+        )

@@ -94,23 +94,23 @@ class ChatEncoder:
     def prompts(self, texts: Sequence[str]) -> list[list[int]]:
         before, after = self.chat.before_prompt, self.chat.after_prompt
         texts = [text.strip() for text in texts] if self.chat.strips_prompt else texts
-        encoded = self._encode([before + text + after for text in texts])
+        encoded = self.encode([before + text + after for text in texts])
         for index, text in enumerate(texts):
             if self._special.search(text):  # A row's own text must not be able to end its turn.
-                opening, closing = self._encode([before, after])
-                encoded[index] = opening + self._encode([text], specials_as_text=True)[0] + closing
+                opening, closing = self.encode([before, after])
+                encoded[index] = opening + self.encode([text], specials_as_text=True)[0] + closing
         return [self._opening + tokens for tokens in encoded]
 
     def answers(self, texts: Sequence[str]) -> list[list[int]]:
         """Encoded apart from the prompt, as generation must produce them: no token spans the two."""
-        return [[*tokens, self.chat.end_token] for tokens in self._encode(texts, specials_as_text=True)]
+        return [[*tokens, self.chat.end_token] for tokens in self.encode(texts, specials_as_text=True)]
 
     def decode(self, tokens: Sequence[int], keep_specials: bool = False) -> str:
         real = [token for token in tokens if token >= 0]
         text = self._tokenizer.decode(real, skip_special_tokens=not keep_specials, clean_up_tokenization_spaces=False)
         return text.translate(self._from_marks)
 
-    def _encode(self, texts: Sequence[str], specials_as_text: bool = False) -> list[list[int]]:
+    def encode(self, texts: Sequence[str], specials_as_text: bool = False) -> list[list[int]]:
         options = {"add_special_tokens": False, "return_attention_mask": False, "verbose": False}
         marked = [text.translate(self._to_marks) for text in texts] if self._to_marks else list(texts)
         return self._tokenizer(marked, split_special_tokens=specials_as_text, **options)["input_ids"]

@@ -18,6 +18,13 @@ def linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = No
     return torch.nn.functional.linear(x, weight, bias)
 
 
+def batched_product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+    """`torch.bmm`, through oneDNN where the matrices are large enough to repay a call for each."""
+    if _HAS_ONEDNN and left.is_cpu and left.dtype == torch.float32 and left.shape[1] * right[0].numel() > 2**22:
+        return torch.stack([linear(first, second.T) for first, second in zip(left, right, strict=True)])
+    return torch.bmm(left, right)
+
+
 def is_readable(layer: Any) -> bool:
     """Whether a linear layer's weight can be read as it is: not quantised, sharded, or moved about by accelerate."""
     return type(layer) is torch.nn.Linear and not hasattr(layer.weight, "ds_id") and not hasattr(layer, "_hf_hook")
@@ -37,6 +44,8 @@ class Product:
         thinned: torch.Tensor | None = None,
     ) -> torch.Tensor:
         """The layer's output, plus `x · downᵀ · upᵀ`. With dropout, the update takes `thinned` for `x`."""
+        if down is None and not x.requires_grad:
+            return self.forward(x.to(self.dtype))
         tensors = [None if tensor is None else tensor.to(self.dtype) for tensor in (x, down, up, thinned)]
         return _FrozenLinear.apply(self, *tensors)
 

@@ -10,6 +10,7 @@ from promptcblue.errors import InputError
 from promptcblue.modeling.chat import ChatEncoder, ChatFormat
 from promptcblue.modeling.loading import BaseModel
 from promptcblue.modeling.methods import METHODS, Method
+from promptcblue.modeling.products import speed_up_frozen_layers
 from promptcblue.modeling.steering import Steering
 from promptcblue.runs import RunRecord, read_run
 from promptcblue.settings import TrainSettings
@@ -74,7 +75,9 @@ class TunedModel:
 
     def load(self, dtype: torch.dtype, device_map: torch.device | str, quantize: str) -> Speaker:
         if not self.run:
-            return Speaker(self.base.load_weights(dtype, device_map, quantize).eval(), Steering())
+            model = self.base.load_weights(dtype, device_map, quantize).eval()
+            speed_up_frozen_layers(model)
+            return Speaker(model, Steering())
         method = self.load_method(dtype, device_map, quantize)
         # Merging saves the adapter's products, but fewer bits would round much of a small update away.
         model = (

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from promptcblue.postprocess.grammar import Limits, literal, one_of, with_mentions
 from promptcblue.postprocess.question import Question
 from promptcblue.postprocess.shape import Item, ItemList
 from promptcblue.postprocess.text import clean_value, plain_lines, without_bullet
@@ -27,6 +28,11 @@ class Attributes(ItemList):
         lines = [f"{item['entity']}：{self.vocabulary.spell(item['attr'], question)}" for item in answer]
         return "\n".join([self.lead_in, *lines])
 
+    def grammar(self, question: Question, limits: Limits) -> str:
+        line = f'"\\n" MENTION "：" {one_of(self.vocabulary.offered_in(question))}'
+        # The findings to judge may be listed outside the text.
+        return with_mentions(f"{literal(self.lead_in)} ({line})*", question.prompt, limits)
+
     def _read_items(self, text: str, question: Question) -> list[Item] | None:
         vocabulary = self.vocabulary.including(question.choices)
         label = vocabulary.pattern
@@ -42,7 +48,11 @@ class Attributes(ItemList):
                 pair for pair in _judged_findings(line, in_prose, prompt) if pair[0] in prompt
             ]
         spelling = {word: vocabulary.spell(word, question) for word in {word for _, word in pairs}}
-        return [{"entity": finding, "attr": spelling[word]} for finding, word in pairs] or None
+        items = [{"entity": finding, "attr": spelling[word]} for finding, word in pairs]
+        # In the official layout, lines that judge something other than a finding are wrong, not unreadable.
+        first, *lines = text.split("\n")
+        is_official = first == self.lead_in and all(vocabulary.label_of(line.rpartition("：")[2]) for line in lines)
+        return items if items or is_official else None
 
 
 def _whole_lines(text: str, prompt: str) -> Iterator[str]:

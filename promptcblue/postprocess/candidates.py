@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from promptcblue.postprocess.grammar import Limits, listed, literal, one_of, with_mentions
 from promptcblue.postprocess.mentions import DENIAL, asserted
 from promptcblue.postprocess.question import Question
 from promptcblue.postprocess.shape import Item, ItemList
@@ -25,6 +26,12 @@ class Candidates(ItemList):
 
     def render(self, answer: list[Item], question: Question) -> str:
         return "，".join(item["entity"] for item in answer) or self.nothing
+
+    def grammar(self, question: Question, limits: Limits) -> str:
+        if offered := question.choices or _listed_in(question.prompt):
+            return f"{literal(self.nothing)} | {listed(one_of(offered), '，')}"
+        answer = f"{literal(self.nothing)} | {listed('MENTION', '，')}"
+        return with_mentions(answer, question.prompt, limits, without="，。：")
 
     def _read_items(self, text: str, question: Question) -> list[Item] | None:
         if text == self.nothing:

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from promptcblue.postprocess.grammar import Limits, listed, literal
 from promptcblue.postprocess.question import Question
 from promptcblue.postprocess.shape import Item, Shape
 from promptcblue.postprocess.text import without_markup
@@ -43,6 +44,12 @@ class DecisionTree(Shape):
             for number, node in enumerate(answer)
         ]
         return "\n".join([self.lead_in, *lines])
+
+    def grammar(self, question: Question, limits: Limits) -> str:
+        string = r'/"([^"\\\n]|\\["\\])+"/'
+        triples = listed(f'"[" {string} ", " {string} ", " {string} "]"', ", ")
+        marks = '"：role=" ("C" | "D") "；logical_rel=" ("and" | "or" | "null")'
+        return f'{literal(self.lead_in)} ("\\n节点" /[0-9]{{1,3}}/ {marks} "；triples=[" {triples}? "]")+'
 
     def _read(self, text: str, question: Question) -> list[Item] | None:
         written = [node for node in _written_nodes(without_markup(text)) if "role" in node]

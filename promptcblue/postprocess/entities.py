@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from promptcblue.postprocess.grammar import Limits, line_for_each, listed, literal, with_mentions
 from promptcblue.postprocess.question import Question
 from promptcblue.postprocess.shape import Item, ItemList
 from promptcblue.postprocess.text import BULLET, is_filler, plain_lines, split_at, split_values, without_bullet
@@ -33,6 +34,12 @@ class Entities(ItemList):
             mentions.setdefault(item["type"], []).append(item["entity"])
         lines = [f"{kind}实体：{'，'.join(dict.fromkeys(names))}" for kind, names in mentions.items()]
         return "\n".join([self.lead_in, *lines]) if lines else self.nothing
+
+    def grammar(self, question: Question, limits: Limits) -> str:
+        headings = [f"{kind}实体：" for kind in question.choices or self.labels]
+        lines = line_for_each(headings, listed("MENTION", "，") + "?", limits.order and bool(question.choices))
+        answer = f'{literal(self.nothing)} | {literal(self.lead_in)} "\\n" {lines}'
+        return with_mentions(answer, limits.text or question.prompt, limits, without="，")
 
     def _read_items(self, text: str, question: Question) -> list[Item] | None:
         vocabulary = self.vocabulary.including(question.choices)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from promptcblue.postprocess.grammar import Limits, literal, phrase
 from promptcblue.postprocess.question import Question
 from promptcblue.postprocess.shape import Item, ItemList
 from promptcblue.postprocess.text import clean_value, is_filler, plain_lines, split_at, split_values
@@ -35,6 +36,11 @@ class Events(ItemList):
             for event in answer
         ]
         return "\n".join([self.lead_in, *lines])
+
+    def grammar(self, question: Question, limits: Limits) -> str:
+        # Values are no spans: in real data one subject in eight is not in the text.
+        event = ' "；" '.join(f"{literal(name + '：')} {phrase(without='；')}?" for name in self.item_fields)
+        return f'{literal(self.lead_in)} ("\\n" {event})*'
 
     def _read_items(self, text: str, question: Question) -> list[Item] | None:
         marker = re.compile(rf"({any_of(self.item_fields)}) ?[：:]")

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from promptcblue.postprocess.grammar import Limits
 from promptcblue.postprocess.question import Question
 from promptcblue.postprocess.shape import Shape
 
@@ -11,6 +12,9 @@ class FreeText(Shape):
 
     def render(self, answer: str, question: Question) -> str:
         return answer
+
+    def grammar(self, question: Question, limits: Limits) -> str:
+        return r"/[^\s<](?s:.*)/"  # Neither blank nor a thinking block.
 
     def _read(self, text: str, question: Question) -> str:
         return text

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from promptcblue.postprocess.grammar import Limits, one_of
 from promptcblue.postprocess.mentions import asserted
 from promptcblue.postprocess.question import Question
 from promptcblue.postprocess.shape import Shape
@@ -19,6 +20,9 @@ class Label(Shape):
 
     def render(self, answer: str, question: Question) -> str:
         return self.vocabulary.word_for(answer, question)
+
+    def grammar(self, question: Question, limits: Limits) -> str:
+        return one_of([*self.vocabulary.offered_in(question), limits.not_in_list or ""])
 
     def _read(self, text: str, question: Question) -> str | None:
         vocabulary = self.vocabulary.including(question.choices)

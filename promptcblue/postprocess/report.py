@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from promptcblue.postprocess.grammar import Limits, line_for_each, literal, phrase
 from promptcblue.postprocess.question import Question
 from promptcblue.postprocess.shape import Shape
 from promptcblue.postprocess.text import split_at, without_bullet, without_markup
@@ -35,6 +36,10 @@ class Report(Shape):
 
     def render(self, answer: dict[str, str], question: Question) -> str:
         return "\n".join([self.lead_in, *(f"{name}：{answer[name]}" for name in self.sections if name in answer)])
+
+    def grammar(self, question: Question, limits: Limits) -> str:
+        lines = line_for_each([f"{name}：" for name in self.sections], phrase() + "?", limits.order)
+        return f'{literal(self.lead_in)} "\\n" {lines}'
 
     def _read(self, text: str, question: Question) -> dict[str, str] | None:
         lines = [line.strip() for line in without_markup(text).splitlines()]

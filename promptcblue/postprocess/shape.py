@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar
 
+from promptcblue.postprocess.grammar import Limits
 from promptcblue.postprocess.question import Question
 from promptcblue.postprocess.text import without_thinking
 from promptcblue.postprocess.vocabulary import Vocabulary
@@ -61,6 +62,10 @@ class Shape(ABC):
     @abstractmethod
     def render(self, answer: Any, question: Question) -> str:
         """The official text of a structured answer."""
+
+    @abstractmethod
+    def grammar(self, question: Question, limits: Limits) -> str:
+        """The official texts that answer a question: a Lark terminal's body, then any terminals that it names."""
 
     def parse(self, text: str, question: Question) -> Any | None:
         """The structured answer in a model's output, or None when nothing can be read."""

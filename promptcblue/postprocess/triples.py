@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
+from promptcblue.postprocess.grammar import Limits, line_for_each, listed, literal, one_of, with_mentions
 from promptcblue.postprocess.question import Question
 from promptcblue.postprocess.shape import Item, ItemList
 from promptcblue.postprocess.text import clean_value, is_filler, plain_lines, split_at, without_bullet, without_markup
@@ -91,6 +92,12 @@ class Triples(_Relations):
         pairs = "".join(f"头实体为{triple['subject']}，尾实体为{triple['object']}。" for triple in triples)
         return f"具有{relation}关系的头尾实体对如下：{pairs}"
 
+    def grammar(self, question: Question, limits: Limits) -> str:
+        headings = [self._render_group(relation, []) for relation in question.choices or self.labels]
+        pairs = '("头实体为" MENTION "，尾实体为" MENTION "。")*'
+        lines = line_for_each(headings, pairs, limits.order and bool(question.choices))
+        return with_mentions(f"{literal(self.nothing)} | {lines}", limits.text or question.prompt, limits, "。")
+
 
 class CausalTriples(_Relations):
     """Triples whose object may itself be a triple: a condition, and the causal relation that it governs."""
@@ -102,6 +109,12 @@ class CausalTriples(_Relations):
     def _render_group(self, relation: str, triples: list[Item]) -> str:
         lines = [self._render_triple(triple) for triple in triples]
         return "\n".join([f"根据给定的文本抽取的{relation}三元组如下：", *lines]) if lines else ""
+
+    def grammar(self, question: Question, limits: Limits) -> str:
+        relation, pair = one_of(self.labels), '"头实体：" MENTION "；尾实体：" MENTION'
+        triple = f'({pair} | "头实体：" MENTION "；尾三元组：" {pair} "；关系：" {relation})'
+        groups = listed(f'("根据给定的文本抽取的" {relation} "三元组如下：" ("\\n" {triple})+)', "\n")
+        return with_mentions(f"{literal(self.nothing)} | {groups}", limits.text or question.prompt, limits)
 
     def _render_triple(self, triple: Item) -> str:
         tail = triple["object"]

@@ -78,6 +78,15 @@ class Vocabulary:
         meant = self.label_of(label) or label
         return next((word for word in offered if self.label_of(word) == meant), label)
 
+    def offered_in(self, question: Question) -> list[str]:
+        """The words that may answer a row: its choices, also as its prompt words them."""
+        listed = self.listed_in(question.prompt)
+        if not question.choices:
+            named = {self.label_of(word) for word in listed}
+            return [*listed, *(word for label in self.labels if label not in named for word in self._spellings(label))]
+        meant = {self.label_of(choice) for choice in question.choices}
+        return [*question.choices, *(word for word in listed if self.label_of(word) in meant)]
+
     def listed_in(self, prompt: str) -> list[str]:
         """The longest list of two or more labels in a prompt."""
         runs = re.findall(rf"{self.pattern}(?:[，,、/] ?{self.pattern})+", prompt)

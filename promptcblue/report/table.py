@@ -53,6 +53,10 @@ def _notes(scores: Scores) -> list[str]:
         notes.append(f"In the gold but without predictions, so left out: {', '.join(scores.unanswered)}.")
     if cut_off := _total(scores, "cut_off"):
         notes.append(f"Answers cut off at the length limit: {cut_off}.")
+    if looped := _total(scores, "looped"):
+        notes.append(f"Answers stopped in a loop: {looped}.")
+    if failed := _total(scores, "failed"):
+        notes.append(f"INCOMPLETE: {failed} rows got no answer from the endpoint, and count as wrong. Generate again.")
     if trimmed := _total(scores, "trimmed"):
         notes.append(f"Prompts trimmed to fit the context: {trimmed}.")
     if scores.parsed_here:

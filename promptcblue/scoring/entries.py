@@ -29,6 +29,10 @@ class Entry:
         return how_built(self.fields)
 
     @property
+    def generation(self) -> dict[str, Any]:
+        return notes if isinstance(notes := self.fields.get("generation"), dict) else {}
+
+    @property
     def group(self) -> dict[str, int] | None:
         """For one of several rows that divide a text's labels: the text's `example`, and its `number` `of` how many."""
         return self.built.get("group")

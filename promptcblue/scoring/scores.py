@@ -24,6 +24,9 @@ class TaskScore:
     unparsed: int
     cut_off: int
     trimmed: int
+    looped: int
+    failed: int
+    """Rows that an endpoint did not answer."""
     details: dict[str, float]
 
 
@@ -92,6 +95,8 @@ def _score_task(task: Task, gold: list[Entry], predictions: list[Entry], details
         unparsed=sum(answer is None for _, answer in pairs),
         cut_off=sum(entry.fields.get("cut_off") is True for entry in predictions),
         trimmed=sum(entry.fields.get("trimmed") is True for entry in predictions),
+        looped=sum(bool(entry.generation.get("looped")) for entry in predictions),
+        failed=sum(bool(entry.generation.get("failure")) for entry in predictions),
         details={name: 100 * value for name, value in values.items()},
     )
 

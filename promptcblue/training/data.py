@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from promptcblue.errors import InputError, listing
+from promptcblue.generation.local.grammars import rules_broken_by
 from promptcblue.modeling.chat import ChatEncoder
 from promptcblue.row_sources import stream_rows
 from promptcblue.rows import Row, with_targets
 from promptcblue.scoring import score_rows
-from promptcblue.settings import TrainSettings
 from promptcblue.terminal import say
 from promptcblue.training.examples import EncodedRows, encode_rows
 
@@ -30,8 +30,8 @@ class Split:
     """For `run.json`."""
 
 
-def load_split(source: Path, encoder: ChatEncoder, context: int, settings: TrainSettings, file: Path) -> Split:
-    digest, sampler = hashlib.sha256(), _Sampler(settings.eval_rows)
+def load_split(source: Path, encoder: ChatEncoder, context: int, overlong: str, sampled: int, file: Path) -> Split:
+    digest, sampler = hashlib.sha256(), _Sampler(sampled)
 
     def observed() -> Iterator[Row]:
         for row in with_targets(stream_rows(source)):
@@ -39,7 +39,7 @@ def load_split(source: Path, encoder: ChatEncoder, context: int, settings: Train
             sampler.offer(row)
             yield row
 
-    encoded = encode_rows(observed(), encoder, context, settings.overlong, file)
+    encoded = encode_rows(observed(), encoder, context, overlong, file)
     for verb, origins in (("Trimmed", encoded.trimmed), ("Skipped", encoded.skipped)):
         if origins:
             say(f"{verb} these rows, which are longer than the context:{listing(origins)}")
@@ -98,6 +98,14 @@ def check_written_back(split: Split, encoder: ChatEncoder, model: str) -> None:
                 "Name a model whose vocabulary covers the data, such as a Qwen model for Chinese."
             )
         say(f"The tokenizer of {model} changes some answers, as by lower-casing them:{kept}")
+
+
+def broken_rules(split: Split) -> dict[str, list[str]]:
+    """For each task, the grammar's rules that would keep a model from writing what it is taught."""
+    broken = {name: rules_broken_by(rows) for name, rows in split.sample.items()}
+    if lines := [f"{name}: {', '.join(rules)}" for name, rules in broken.items() if rules]:
+        say(f"The targets break these rules of the grammar, so generation will leave them off:{listing(lines, 18)}")
+    return broken
 
 
 def score_texts(rows: list[Row], predictions: list[str]) -> float:

@@ -10,7 +10,12 @@ import torch
 from accelerate.utils import gather_object
 
 from promptcblue.errors import DivergedError
-from promptcblue.generation.decoding import Request, decode, first_inputs, longest_first
+from promptcblue.generation.local.asking import Asker
+from promptcblue.generation.local.choosing import Chooser
+from promptcblue.generation.local.decoding import decode, in_decoding_order
+from promptcblue.generation.local.grammars import Guides
+from promptcblue.generation.local.padded import first_inputs
+from promptcblue.generation.local.request import Request
 from promptcblue.modeling.chat import ChatEncoder
 from promptcblue.modeling.methods import Method
 from promptcblue.modeling.processes import largest
@@ -20,8 +25,6 @@ from promptcblue.training.backends import zero_stage
 from promptcblue.training.data import Split, score_texts
 from promptcblue.training.examples import Example, fitted_rows
 from promptcblue.training.trainer import Trainer
-
-_BATCH_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,17 @@ class _TrainingSpeaker(Speaker):
 class DevSet:
     """A fixed sample of each task's dev rows."""
 
-    def __init__(self, split: Split, encoder: ChatEncoder, context: int, overlong: str) -> None:
-        self._encoder = encoder
+    def __init__(
+        self,
+        split: Split,
+        encoder: ChatEncoder,
+        context: int,
+        overlong: str,
+        guides: Guides | None,
+        rules_off: dict[str, list[str]],
+    ) -> None:
+        self._encoder, self._chooser = encoder, Chooser(encoder.chat.stop_tokens, guides)
+        asker = Asker(encoder, split.encoded.longest_answers, rules_off)
         self._rows: list[Row] = []
         self._requests: list[Request] = []
         self._examples: list[Example] = []
@@ -55,7 +67,7 @@ class DevSet:
                 if prompt:
                     # An answer much longer than any gold is wrong anyway, and an early model often loops.
                     limit = min(math.ceil(1.25 * split.encoded.tasks[name].longest_answer), context - len(prompt))
-                    self._requests.append(Request(len(self._rows), prompt, limit))
+                    self._requests.append(asker.request(len(self._rows), row, prompt, limit))
                     self._examples.append(Example.of(prompt, answer))
                     self._rows.append(row)
         self._scores([row.target for row in self._rows])  # Unreadable gold must not wait for the first evaluation.
@@ -83,9 +95,9 @@ class DevSet:
         in_unison = is_sharded and method.base.config.is_encoder_decoder
         steering = method.steering(trainer.backend.values())
         speaker = _TrainingSpeaker(method.base, steering, method, in_lockstep=is_sharded and not in_unison)
-        requests = [replace(request, answer=[]) for request in longest_first(self._requests)]
+        requests = [replace(request, tokens=[]) for request in in_decoding_order(self._requests)]
         own = requests if in_unison else requests[accelerator.process_index :: accelerator.num_processes]
-        for done in decode(speaker, own, self._encoder.chat.stop_tokens, 1 if in_unison else _BATCH_ROWS):
+        for done in decode(speaker, own, self._chooser, 1 if in_unison else None):
             yield done.index, self._encoder.decode(done.answer)
         speaker.keep_pace()
 

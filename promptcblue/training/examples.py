@@ -59,6 +59,10 @@ class EncodedRows:
         return list(map(Example.of, rows["prompt"], rows["answer"]))
 
     @property
+    def longest_answers(self) -> dict[str, int]:
+        return {name: rows.longest_answer for name, rows in self.tasks.items()}
+
+    @property
     def longest(self) -> int:
         return max(max(rows.lengths) for rows in self.tasks.values())
 

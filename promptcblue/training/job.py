@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from promptcblue.errors import InputError
+from promptcblue.generation.local.grammars import Guides
 from promptcblue.modeling.chat import ChatEncoder
 from promptcblue.modeling.device import dtype_name
 from promptcblue.modeling.loading import BaseModel
@@ -18,10 +19,12 @@ from promptcblue.modeling.tuned import TunedModel, encoder_and_context
 from promptcblue.row_sources import is_on_hub
 from promptcblue.settings import ADAPTER_SETTINGS, TrainSettings
 from promptcblue.training.backends import start_accelerator, zero_stage
-from promptcblue.training.data import Split, check_written_back, load_split
+from promptcblue.training.data import Split, broken_rules, check_written_back, load_split
 from promptcblue.training.evaluation import DevSet
 from promptcblue.training.schedule import Schedule
 
+_CHECKED_ROWS = 200
+"""Of each task's training rows, those whose targets are checked against the tokenizer and the grammar."""
 _MAY_CHANGE_ON_RESUME = {"model", "train", "dev", "out", "save_every", "wandb", "threads", "trust_remote_code"}
 # So that a run can recover from a lack of memory.
 _MAY_CHANGE_ON_RESUME |= {"micro_batch_tokens", "gradient_checkpointing", "compile"}
@@ -37,6 +40,7 @@ class Job:
     splits: dict[str, Split]
     schedule: Schedule
     dev: DevSet | None
+    rules_off: dict[str, list[str]]
 
     @property
     def longest_row(self) -> int:
@@ -75,10 +79,15 @@ def prepared_job(settings: TrainSettings) -> Iterator[Job]:
     settings = replace(settings, dtype=dtype_name(dtype))  # type: ignore[arg-type]
     encoder, context = encoder_and_context(base, start.chat, settings, settings.max_length)
     with tempfile.TemporaryDirectory(prefix="promptcblue-", ignore_cleanup_errors=True) as cache:
+        sizes = {"train": _CHECKED_ROWS, "dev": settings.eval_rows}
         splits = {
-            name: load_split(source, encoder, context, settings, Path(cache, name)) for name, source in sources.items()
+            name: load_split(source, encoder, context, settings.overlong, sizes[name], Path(cache, name))
+            for name, source in sources.items()
         }
         METHODS[settings.method].check(base.config, splits["train"].encoded.longest)
         check_written_back(splits["train"], encoder, settings.model)
-        dev = DevSet(splits["dev"], encoder, context, settings.overlong) if "dev" in splits else None
-        yield Job(settings, accelerator, dtype, base, encoder, splits, Schedule(splits["train"].encoded, settings), dev)
+        rules_off, dev = broken_rules(splits["train"]), None
+        if "dev" in splits:
+            dev = DevSet(splits["dev"], encoder, context, settings.overlong, Guides.of(base, encoder), rules_off)
+        schedule = Schedule(splits["train"].encoded, settings)
+        yield Job(settings, accelerator, dtype, base, encoder, splits, schedule, dev, rules_off)

@@ -126,9 +126,13 @@ def _record(job: Job, trainer: Trainer, progress: Progress, share: float) -> Run
         base_revision=job.base.revision,
         base_identity=job.base.identity(),
         chat_format=asdict(job.encoder.chat),
-        longest_answers={name: rows.longest_answer for name, rows in job.splits["train"].encoded.tasks.items()},
+        longest_answers=job.splits["train"].encoded.longest_answers,
         settings=settings.as_json(),
         data={name: split.description for name, split in job.splits.items()},
         versions={"promptcblue": __version__, "python": platform.python_version(), **libraries},
         results=results,
+        tasks={
+            name: {"layout": rows[0].built.get("layout", "varied"), "rules_off": job.rules_off[name]}
+            for name, rows in job.splits["train"].sample.items()
+        },
     )

@@ -10,7 +10,7 @@ from peft.helpers import disable_input_dtype_casting
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from promptcblue.errors import DivergedError
-from promptcblue.generation.decoding import decoder_start
+from promptcblue.generation.local.padded import decoder_start
 from promptcblue.modeling.attention import can_pack, packed_attention_in
 from promptcblue.modeling.device import free_bytes, keep_freed_memory
 from promptcblue.modeling.eight_bit import use_eight_bit_products

@@ -1,28 +1,152 @@
+"""The engine and the padded batches against transformers' `generate`, one row at a time."""
+
 import random
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
 
-from promptcblue.generation.decoding import Request, decode
-from promptcblue.modeling.steering import Steering
+from promptcblue.generation.local.choosing import Chooser
+from promptcblue.generation.local.decoding import decode
+from promptcblue.generation.local.engine import Engine
+from promptcblue.generation.local.loops import ends_in_loop
+from promptcblue.generation.local.request import Request
+from promptcblue.modeling.attention import PACKABLE_MODELS
+from promptcblue.modeling.methods import METHODS
+from promptcblue.modeling.steering import Steering, placeholders
 from promptcblue.modeling.tuned import Speaker
+from promptcblue.settings import TrainSettings
+from tests.modeling.test_attention import flash_as_documented
 from tests.tiny import make_model
 
 STOPS = list(range(0, 259, 20))
 
 
-@pytest.mark.parametrize("family", ["llama", "qwen2", "qwen3", "glm", "mistral", "gpt2", "bloom", "lfm2", "t5"])
-@pytest.mark.parametrize("batch_rows", [1, 3, 32])
-def test_answers_equal_transformers_generate_at_any_batch_size(family, batch_rows):
-    model, draw = make_model(family).eval(), random.Random(0)
-    requests = [Request(n, draw.choices(range(3, 259), k=draw.randint(8, 20)), draw.randint(4, 16)) for n in range(10)]
-    assert sorted(request.index for request in decode(Speaker(model, Steering()), requests, STOPS, batch_rows)) == list(
-        range(10)
-    )
-    for request in requests:
+def random_requests(opening=()):
+    """Prompts that share beginnings of several lengths, with one prompt twice and one inside another."""
+    draw = random.Random(0)
+    stem = draw.choices(range(3, 259), k=12)
+    prompts = [stem[: draw.randrange(12)] + draw.choices(range(3, 259), k=draw.randint(8, 12)) for _ in range(8)]
+    prompts += [prompts[0], prompts[1][:-2]]
+    return [Request(n, [*opening, *prompt], draw.randint(4, 24)) for n, prompt in enumerate(prompts)]
+
+
+def answers(finished):
+    finished = sorted(finished, key=lambda request: request.index)
+    assert [request.index for request in finished] == list(range(len(finished)))
+    return [(request.answer, request.ending) for request in finished]
+
+
+def counting(model):
+    """A speaker, and the number of tokens in each of its passes."""
+    passes = []
+    model.get_input_embeddings().register_forward_hook(lambda _, inputs, __: passes.append(inputs[0].numel()))
+    return Speaker(model, Steering()), passes
+
+
+def transformers_answers(model):
+    for request in random_requests():
         options = {"max_new_tokens": request.max_new_tokens, "eos_token_id": STOPS, "do_sample": False}
-        expected = model.generate(torch.tensor([request.prompt]), **options)[
-            0, 1 if family == "t5" else len(request.prompt) :
-        ].tolist()
-        assert request.stopped == (expected[-1] in STOPS)
-        assert request.answer == [token for token in expected if token not in STOPS]
+        prompt = torch.tensor([request.prompt], device=model.device)
+        tokens = model.generate(prompt, **options)[0, 1 if model.config.is_encoder_decoder else prompt.numel() :]
+        yield (
+            [token for token in tokens.tolist() if token not in STOPS],
+            "stopped" if tokens[-1] in STOPS else "cut_off",
+        )
+
+
+@pytest.mark.parametrize("family", [*sorted(PACKABLE_MODELS), "bloom", "lfm2", "t5"])
+def test_answers_equal_transformers_generate_at_any_batch_size(family):
+    model = make_model(family).eval()
+    expected = list(transformers_answers(model))
+    for rows in (1, 3, 32):
+        assert answers(decode(Speaker(model, Steering()), random_requests(), Chooser(STOPS), rows)) == expected
+
+
+@pytest.mark.parametrize("family", ["llama", "qwen2"])
+@pytest.mark.parametrize("kernel", ["products", "flash"])
+def test_each_kernel_gives_those_answers_in_any_cache(family, kernel, monkeypatch):
+    model = make_model(family).eval()
+    expected = list(transformers_answers(model))
+    monkeypatch.setattr("promptcblue.modeling.attention.cached._FEWEST_SCORES_FOR_PRODUCTS", 20)
+    monkeypatch.setattr("promptcblue.modeling.attention.cached._CPU_BLOCK", 7)
+    monkeypatch.setattr("promptcblue.modeling.attention.flash.supports", lambda query: kernel == "flash")
+    monkeypatch.setattr("promptcblue.modeling.attention.flash._kernel", flash_as_documented)
+    for cache_tokens in (1, 90, 10_000):
+        engine = Engine(Speaker(model, Steering()), Chooser(STOPS), 32, cache_tokens, drafts=True)
+        assert answers(engine.decode(random_requests())) == expected
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_answers_on_a_gpu():
+    model = make_model("qwen2").eval().cuda()
+    expected = list(transformers_answers(model))
+    assert answers(decode(Speaker(model, Steering()), random_requests(), Chooser(STOPS))) == expected
+    in_half = answers(decode(Speaker(model.half(), Steering()), random_requests(), Chooser(STOPS)))
+    assert sum(ours == theirs for ours, theirs in zip(in_half, expected, strict=True)) >= 7
+
+
+@pytest.mark.parametrize("temperature", [0.0, 1.0])
+@pytest.mark.parametrize("name", METHODS)
+def test_no_method_depends_on_the_budget_the_drafts_or_the_engine(name, temperature, monkeypatch):
+    method = METHODS[name](make_model(), TrainSettings(model="", train=Path(), virtual_tokens=3), 1).eval()
+    for weight in method.trainable().values():
+        torch.nn.init.normal_(weight, std=0.1)
+    speaker = Speaker(method.base, method.requires_grad_(False).steering(dict(method.named_parameters(recurse=False))))
+    opening, chooser = placeholders(3 * method.has_prompt), Chooser(STOPS, temperature=temperature, seed=5)
+    results = [
+        answers(Engine(speaker, chooser, *budget).decode(random_requests(opening)))
+        for budget in ((1, 1, False), (4, 120, True), (32, 10_000, True))
+    ]
+    monkeypatch.setattr("promptcblue.modeling.attention.PACKABLE_MODELS", set())
+    assert results == [answers(decode(speaker, random_requests(opening), chooser))] * 3
+
+
+def test_a_shared_prefix_is_computed_once_also_after_its_first_row_has_finished():
+    speaker, passes = counting(make_model().eval())
+    requests = [Request(n, [*range(3, 103), 110 + n], 1) for n in range(9)]
+    list(decode(speaker, requests, Chooser([]), most_rows=2))
+    assert sum(passes) == 100 + 9
+
+
+def test_an_answer_seen_before_takes_a_few_passes():
+    speaker, passes = counting(make_model().eval())
+    first, second = (Request(n, [5, 6, 7], 40) for n in range(2))
+    list(decode(speaker, [first], Chooser([])))
+    alone, second.hints = len(passes), first.answer
+    list(decode(speaker, [second], Chooser([])))
+    assert second.answer == first.answer
+    assert len(passes) - alone <= 3 < 20 < alone
+
+
+def test_sampling_follows_the_models_probabilities_and_the_seed():
+    logits = torch.tensor([0.5, 0.3, 0.15, 0.05]).log()
+
+    def drawn(**options):
+        requests = [Request(n, [], 1, answer_start=0) for n in range(1500)]
+        for request in requests:
+            Chooser([], **options).extend(request, logits, 0)
+        return torch.tensor([request.tokens[0] for request in requests])
+
+    cases = {(1.0, 1.0): logits.exp(), (0.5, 1.0): (2 * logits).softmax(0), (1.0, 0.7): torch.tensor([5, 3, 0, 0]) / 8}
+    for (temperature, top_p), expected in cases.items():
+        shares = drawn(temperature=temperature, top_p=top_p).bincount(minlength=4) / 1500
+        torch.testing.assert_close(shares, expected, atol=0.035, rtol=0)
+    assert not drawn(temperature=1, seed=1).equal(drawn(temperature=1, seed=2))
+
+
+def test_a_loop_is_stopped_at_the_same_place_with_and_without_drafts():
+    model = make_model().eval()
+    for layer in model.model.layers:  # Each token then decides the next, so a cycle must come.
+        layer.self_attn.o_proj.weight.data.zero_()
+    request = Request(0, [5], 900)
+    ends = [next(decode(Speaker(model, Steering()), [replace(request, tokens=[])], Chooser([]), 1, d)) for d in (0, 1)]
+    assert ends[0].ending == ends[1].ending == "looped"
+    assert ends[0].answer == ends[1].answer
+
+
+@pytest.mark.parametrize(("unit", "repeats", "loops"), [(1, 192, True), (1, 176, False), (48, 8, True), (48, 7, False)])
+def test_what_counts_as_a_loop(unit, repeats, loops):
+    assert ends_in_loop([*range(500, 532), *list(range(unit)) * repeats]) == loops
+    assert ends_in_loop([*[7] * 40, *range(8)] * 8)  # With a shorter repeat inside.

@@ -10,10 +10,15 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from promptcblue.errors import InputError
 from promptcblue.generation import generate
+from promptcblue.generation.local.choosing import Chooser, Reasoning
+from promptcblue.generation.local.model import LocalModel
+from promptcblue.generation.local.request import Request
+from promptcblue.row_sources import read_rows
+from promptcblue.runs import read_run
 from promptcblue.scoring import score_files
 from promptcblue.settings import GenerateSettings
-from tests.support import FEW_ROWS, ROOT, read_lines, row, run_python, write_rows
-from tests.tiny import DONE, save_model
+from tests.support import FEW_ROWS, ROOT, read_json, read_lines, row, run_python, write_rows
+from tests.tiny import DONE, TEMPLATE, save_model
 
 
 @pytest.fixture
@@ -35,7 +40,7 @@ def test_plain_peft_generates_the_same(answer, tiny_run, tiny_model):
     rows = [*FEW_ROWS, row("MedDG", "", "患者：没见过的问题")]
     tokenizer = AutoTokenizer.from_pretrained(tiny_model)
     model = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(tiny_model), tiny_run)
-    for ours in answer(rows, max_new_tokens=30):
+    for ours in answer(rows, max_new_tokens=30, constrain=False):
         turn = [{"role": "user", "content": ours["input"]}]
         prompt = tokenizer.apply_chat_template(turn, add_generation_prompt=True, return_tensors="pt")["input_ids"]
         tokens = model.generate(
@@ -125,3 +130,41 @@ def test_a_run_refuses_other_base_weights_than_its_own(answer, tiny_model, tmp_p
     assert answer(model=str(shutil.copytree(tiny_model, tmp_path / "copy")))[0]["prediction"] == "相关"
     with pytest.raises(InputError, match="trained on other weights"):
         answer(model=str(save_model(tmp_path / "other", "qwen3")))
+
+
+@pytest.mark.parametrize("family", ["llama", "bloom"])
+def test_only_the_answer_after_the_reasoning_is_constrained_and_scored(answer, tmp_path, family):
+    options = {"run": None, "model": str(save_model(tmp_path / "m", family)), "max_reasoning_tokens": 20}
+    (result,) = answer(FEW_ROWS[:1], reasoning=True, **options)
+    assert result["prediction"] in ("相关", "不相关")
+    assert 0 < len(result["generation"]["reasoning"]) <= 21
+    assert "reasoning:20" in result["generated_by"]
+
+
+def test_a_thinking_model_answers_directly_unless_asked_to_reason(tmp_path):
+    template = TEMPLATE + "{% if add_generation_prompt and not enable_thinking %}<think>\n\n</think>\n\n{% endif %}"
+    model, rows = str(save_model(tmp_path, template=template)), read_rows(write_rows(tmp_path / "r", FEW_ROWS[:1]))
+    for reasoning, ending in ((False, "<think>\n\n</think>\n\n"), (True, "assistant\n<think>\n")):
+        local = LocalModel(GenerateSettings(model=model, reasoning=reasoning))
+        local.prepare(rows, rows)
+        assert AutoTokenizer.from_pretrained(model).decode(local.requests[0].prompt).endswith(ending)
+        assert local.worded("问") == "问"
+
+
+def test_reasoning_ends_where_the_model_closes_it():
+    chooser = Chooser([0], reasoning=Reasoning(lambda last: last[-2:] == [8, 9], tag=[7, 8, 9], after_tag=[6]))
+    request = Request(0, [], 5, max_reasoning_tokens=50)
+    chooser.start(request)
+    for token in (3, 8, 9, 4, 0):
+        chooser.extend(request, None, token)
+    assert (request.tokens, request.answer, request.ending) == ([3, 8, 9, 6, 4], [4], "stopped")
+
+
+def test_a_run_from_before_the_grammars_opens_and_answers_as_it_did(answer, tiny_run, tmp_path):
+    record = read_json((run := shutil.copytree(tiny_run, tmp_path / "run")) / "run.json")
+    del record["tasks"], record["settings"]["regroup"], record["settings"]["products"], record["settings"]["compile"]
+    write_rows(run / "run.json", [record])
+    results = answer(run=run)
+    assert [result["prediction"] for result in results] == [fields["target"] for fields in FEW_ROWS]
+    assert "constrained:no" in results[0]["generated_by"]
+    assert read_run(run).settings["regroup"] is False

@@ -16,7 +16,7 @@ from promptcblue.runs import ADAPTER, read_run
 from promptcblue.scoring import score_files
 from promptcblue.settings import ExportSettings, GenerateSettings, TrainSettings
 from promptcblue.training import train
-from promptcblue.training.dry_run import count_weights
+from promptcblue.training.memory import count_weights
 from tests.support import FEW_ROWS, read_lines, row, run_python, write_rows
 from tests.tiny import save_model, save_wordpiece_model
 

@@ -9,7 +9,7 @@ from promptcblue.errors import InputError, StoppedError
 from promptcblue.modeling.methods import METHODS
 from promptcblue.runs import ADAPTER
 from promptcblue.training.trainer import Trainer
-from tests.support import FEW_ROWS, read_lines, write_rows
+from tests.support import FEW_ROWS, read_json, read_lines, write_rows
 
 OPTIONS = {"max_steps": 12, "rows_per_step": 2, "dropout": 0.1, "save_every": 3, "eval_every": 4, "virtual_tokens": 4}
 
@@ -97,3 +97,18 @@ def test_a_failure_in_the_last_evaluation_loses_no_step(quick_train, tmp_path, m
         quick_train(**options)
     assert "dev_score" in read_lines(quick_train(**options) / "metrics.jsonl")[-1]
     assert "after step 2" in capsys.readouterr().err
+
+
+def test_a_checkpoint_from_before_regrouping_resumes_in_its_own_order(quick_train, tmp_path, monkeypatch):
+    options = {"max_steps": 4, "rows_per_step": 2, "regroup": False}
+    whole = quick_train(out="whole", **options)
+    at_step(monkeypatch, 2, lambda: signal.raise_signal(signal.SIGTERM))
+    with pytest.raises(StoppedError):
+        quick_train(**options)
+    started = tmp_path / "run/unfinished/started.json"
+    write_rows(
+        started, [{key: value for key, value in read_json(started).items() if key not in ("regroup", "products")}]
+    )
+    with pytest.raises(InputError, match="regroup: False then"):
+        quick_train(**options | {"regroup": True})
+    assert (quick_train(**options) / ADAPTER).read_bytes() == (whole / ADAPTER).read_bytes()

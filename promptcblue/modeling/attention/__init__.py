@@ -11,6 +11,7 @@ import torch
 from transformers import AttentionInterface
 
 from promptcblue.modeling.attention import blockwise, flash
+from promptcblue.modeling.attention.cached import CachedRows
 from promptcblue.modeling.attention.packed_rows import PackedRows
 
 __all__ = ["PACKABLE_MODELS", "PackedRows", "can_pack", "packed_attention_in"]
@@ -29,7 +30,7 @@ def _packed_attention(
     value: torch.Tensor,
     attention_mask: None,
     *,
-    packed_rows: PackedRows,
+    packed_rows: PackedRows | CachedRows,
     prefix: torch.Tensor | None = None,
     scaling: float | None = None,
     dropout: float = 0.0,
@@ -42,11 +43,13 @@ def _packed_attention(
         prefix: Learnt keys and values that come before every row, as in `Steering`.
     """
     query, key, value = (states[0].transpose(0, 1).to(value.dtype) for states in (query, key, value))
+    scale = query.shape[-1] ** -0.5 if scaling is None else scaling
+    if isinstance(packed_rows, CachedRows):
+        return packed_rows.attend(module.layer_idx, query, key, value, scale, sliding_window)[None], None
     if prefix is not None:
         keys, values = prefix[:, module.layer_idx].to(value).unbind(dim=1)
         key, value, packed_rows = torch.cat([keys, key]), torch.cat([values, value]), packed_rows.after(len(prefix))
     kernel = flash if flash.supports(query) else blockwise
-    scale = query.shape[-1] ** -0.5 if scaling is None else scaling
     return kernel.attend(query, key, value, packed_rows, scale, sliding_window, dropout)[None], None
 
 

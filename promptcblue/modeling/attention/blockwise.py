@@ -13,6 +13,7 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 
 from promptcblue.modeling.attention.packed_rows import PackedRows
 from promptcblue.modeling.device import to_device
+from promptcblue.modeling.products import batched_product
 
 _CPU_BLOCK, _GPU_BLOCK = 128, 1024
 
@@ -85,10 +86,10 @@ class _ByProducts(torch.autograd.Function):
         pairs = torch.stack([centred.transpose(0, 1), value.transpose(0, 1)])
         output = query.new_empty(query.shape)
         for block in blocks:
-            queries, outputs = (_grouped(each[block.queries], key.shape[1]) for each in (query, output))
+            queries, outputs = (grouped(each[block.queries], key.shape[1]) for each in (query, output))
             keys, values = block.keys_in(pairs)
-            weights = _weights(queries.flatten(1, 2), keys, block.mask)
-            outputs.copy_(torch.bmm(weights, values).view(outputs.shape))
+            weights = attention_weights(queries.flatten(1, 2), keys, block.mask)
+            outputs.copy_(batched_product(weights, values).view(outputs.shape))
         ctx.save_for_backward(query, pairs)
         ctx.blocks, ctx.scale = blocks, scale
         return output
@@ -99,24 +100,24 @@ class _ByProducts(torch.autograd.Function):
         to_query, to_pairs = query.new_empty(query.shape), torch.zeros_like(pairs, dtype=torch.float32)
         for block in ctx.blocks:
             keys, values = block.keys_in(pairs)
-            queries, to_outputs = (_grouped(each[block.queries], len(keys)).flatten(1, 2) for each in (query, gradient))
-            weights = _weights(queries, keys, block.mask)
-            to_scores = torch._softmax_backward_data(torch.bmm(to_outputs, values.mT), weights, -1, weights.dtype)
-            to_queries = _grouped(to_query[block.queries], len(keys))
-            to_queries.copy_(torch.bmm(to_scores, keys).view(to_queries.shape))
-            to_block = torch.stack([torch.bmm(to_scores.mT, queries), torch.bmm(weights.mT, to_outputs)])
+            queries, to_outputs = (grouped(each[block.queries], len(keys)).flatten(1, 2) for each in (query, gradient))
+            weights = attention_weights(queries, keys, block.mask)
+            to_scores = torch._softmax_backward_data(batched_product(to_outputs, values.mT), weights, -1, weights.dtype)
+            to_queries = grouped(to_query[block.queries], len(keys))
+            to_queries.copy_(batched_product(to_scores, keys).view(to_queries.shape))
+            to_block = torch.stack([batched_product(to_scores.mT, queries), batched_product(weights.mT, to_outputs)])
             for span, part in zip(block.keys, to_block.split([s.stop - s.start for s in block.keys], 2), strict=True):
                 to_pairs[:, :, span] += part
         to_key, to_value = to_pairs.transpose(1, 2)
         return to_query, to_key * ctx.scale, to_value, None, None
 
 
-def _grouped(states: torch.Tensor, key_heads: int) -> torch.Tensor:
+def grouped(states: torch.Tensor, key_heads: int) -> torch.Tensor:
     """A view as [key heads, tokens, heads for each, width]."""
     return states.unflatten(1, (key_heads, -1)).transpose(0, 1)
 
 
-def _weights(queries: torch.Tensor, keys: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-    scores = torch.bmm(queries, keys.mT)
+def attention_weights(queries: torch.Tensor, keys: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    scores = batched_product(queries, keys.mT)
     scores.unflatten(1, (len(mask), -1))[..., -mask.shape[1] :] += mask[:, None]
     return torch.softmax(scores, dim=-1, out=scores)

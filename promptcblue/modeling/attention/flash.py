@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch.utils.checkpoint import checkpoint
 
-from promptcblue.modeling.attention.packed_rows import PackedRows
+from promptcblue.modeling.attention.packed_rows import Rows
 from promptcblue.modeling.device import to_device
 
 # `torch.nn.attention.varlen` wraps this operator, without its dropout and with arguments that differ by version.
@@ -34,13 +34,13 @@ def attend(
     query: torch.Tensor,
     key: torch.Tensor,
     value: torch.Tensor,
-    rows: PackedRows,
+    rows: Rows,
     scale: float,
     window: int | None,
     dropout: float,
 ) -> torch.Tensor:
-    """All are [tokens, heads, width]. The queries are those of the run's last tokens."""
-    at = rows.layout(_sequences, len(key) - len(query), query.device)
+    """All are [tokens, heads, width]. The queries are those of the tokens that the rows compute, or of the last."""
+    at = rows.layout(_sequences, len(query), query.device)
     reach = {"window_size_left": window - 1, "window_size_right": 0} if window else {}
 
     def run(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
@@ -49,17 +49,18 @@ def attend(
         # The kernel's causal mask aligns a row's last query with its last key.
         return _kernel(*states, *sizes, dropout, True, False, scale=scale, **reach)[0]
 
-    if len(at.key_slots) > 2 * len(key):  # A copy of a long prefix for each row is too much to keep for every layer.
+    # A copy of a long prefix for each row is too much to keep for every layer.
+    if torch.is_grad_enabled() and len(at.key_slots) > 2 * len(key):
         return checkpoint(run, query, key, value, use_reentrant=False)
     return run(query, key, value)
 
 
-def _sequences(rows: PackedRows, first_query: int, device: torch.device) -> _Sequences:
+def _sequences(rows: Rows, query_count: int, device: torch.device) -> _Sequences:
     asking = [
-        (slots, len(slots) - shared)
-        for slots, shared in zip(rows.slots, rows.shared, strict=True)
-        if len(slots) > shared and slots[-1] >= first_query
+        (row, len(row) - shared) for row, shared in zip(rows.slots, rows.shared, strict=True) if len(row) > shared
     ]
+    if sum(count for _, count in asking) > query_count:
+        del asking[0]  # A learnt prefix has no queries.
     queries, keys = [count for _, count in asking], [len(slots) for slots, _ in asking]
     query_starts, key_starts = (to_device(np.cumsum([0, *each], dtype=np.int32), device) for each in (queries, keys))
     key_slots = to_device(np.concatenate([slots for slots, _ in asking]), device)

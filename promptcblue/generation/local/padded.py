@@ -1,18 +1,17 @@
-"""Greedy decoding in batches of similar length, from which each row leaves as soon as it is finished.
+"""For models that cannot take packed rows: batches of similar length, which each row leaves when it is finished.
 
 This is not `model.generate`, which keeps finished rows in the batch and applies whatever sampling settings and
 repetition penalty the model's author shipped.
 """
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 
-from promptcblue.errors import DivergedError
-from promptcblue.modeling.device import free_bytes
-from promptcblue.modeling.sizes import Sizes
+from promptcblue.generation.local.choosing import Chooser, likeliest_tokens
+from promptcblue.generation.local.request import Request
 from promptcblue.modeling.tuned import Speaker
 
 _PROMPT_TOKENS_PER_BATCH = 16_384
@@ -20,43 +19,22 @@ _SHORTEST_SHARE = 0.6
 """A prompt joins a batch only if it has this share of the longest one's length, because padding is computed too."""
 
 
-@dataclass
-class Request:
-    index: int
-    prompt: list[int]
-    max_new_tokens: int
-    trimmed: bool = False
-    answer: list[int] = field(default_factory=list)
-    stopped: bool = False
-    """Whether the model ended the answer itself."""
-
-    @property
-    def is_finished(self) -> bool:
-        return self.stopped or len(self.answer) >= self.max_new_tokens
-
-
-def longest_first(requests: Sequence[Request]) -> list[Request]:
-    """The order of decoding, which meets a lack of memory early."""
-    return sorted(requests, key=lambda request: -len(request.prompt))
-
-
-def decode(speaker: Speaker, requests: Sequence[Request], stops: Collection[int], batch_rows: int) -> Iterator[Request]:
-    """Answer the requests, and yield each when it is finished."""
-    model, sizes = speaker.model, Sizes.of(speaker.model.config)
-    token_bytes = 2 * sizes.layers * sizes.cached_heads * sizes.head_width * model.dtype.itemsize
-    cache_tokens = free_bytes(model.device) // (2 * token_bytes)
+def decode_padded(
+    speaker: Speaker, requests: Sequence[Request], chooser: Chooser, batch_rows: int, cache_tokens: int
+) -> Iterator[Request]:
+    model = speaker.model
     # Padding between a prefix and the prompt would push the prefix out of a sliding window early.
     cannot_pad = speaker.steering.prefix is not None and getattr(model.config.get_text_config(), "sliding_window", None)
     batch: list[Request] = []
-    for request in longest_first(requests):
+    for request in sorted(requests, key=lambda request: -len(request.prompt)):  # This meets a lack of memory early.
         if batch and not _fit_together(
             [*batch, request], batch_rows, cache_tokens, 1 if cannot_pad else _SHORTEST_SHARE
         ):
-            yield from _decode_batch(speaker, batch, stops)
+            yield from _decode_batch(speaker, batch, chooser)
             batch = []
         batch.append(request)
     if batch:
-        yield from _decode_batch(speaker, batch, stops)
+        yield from _decode_batch(speaker, batch, chooser)
 
 
 def _fit_together(batch: list[Request], batch_rows: int, cache_tokens: int, shortest_share: float) -> bool:
@@ -65,26 +43,26 @@ def _fit_together(batch: list[Request], batch_rows: int, cache_tokens: int, shor
         len(batch) <= batch_rows
         and len(batch[-1].prompt) >= shortest_share * width
         and len(batch) * width <= _PROMPT_TOKENS_PER_BATCH
-        and len(batch) * (width + max(request.max_new_tokens for request in batch)) <= cache_tokens
+        and len(batch) * (width + max(request.most_tokens - len(request.prompt) for request in batch)) <= cache_tokens
     )
 
 
 @torch.no_grad()
-def _decode_batch(speaker: Speaker, batch: list[Request], stops: Collection[int]) -> Iterator[Request]:
+def _decode_batch(speaker: Speaker, batch: list[Request], chooser: Chooser) -> Iterator[Request]:
     inputs = first_inputs(speaker.model, [request.prompt for request in batch])
-    while batch:
+    for request in batch:
+        chooser.start(request)
+    for fed in itertools.count():
         output = speaker(inputs)
-        best = output.logits[:, -1].max(dim=-1)
-        if not best.values.isfinite().all():
-            raise DivergedError("The model's output is not finite. Try --dtype float32, or check its weights.")
-        for request, token in zip(batch, best.indices.tolist(), strict=True):
-            request.stopped = token in stops
-            if not request.stopped:
-                request.answer.append(token)
-        yield from (request for request in batch if request.is_finished)
-        kept = [row for row, request in enumerate(batch) if not request.is_finished]
-        inputs = _next_inputs(inputs, output, best.indices[:, None], kept) if kept else {}
-        batch = [batch[row] for row in kept]
+        logits = output.logits[:, -1]
+        for request, own, likeliest in zip(batch, logits, likeliest_tokens(logits), strict=True):
+            if len(request.tokens) == fed and not request.ending:  # Forced tokens go in one at a time.
+                chooser.extend(request, own, likeliest)
+        yield from (request for request in batch if request.ending)
+        if not (kept := [row for row, request in enumerate(batch) if not request.ending]):
+            return
+        tokens = torch.tensor([[0 if each.ending else each.tokens[fed]] for each in batch], device=speaker.model.device)
+        inputs, batch = _next_inputs(inputs, output, tokens, kept), [batch[row] for row in kept]
 
 
 def first_inputs(model: Any, prompts: list[list[int]]) -> dict[str, Any]:

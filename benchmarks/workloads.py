@@ -1,0 +1,66 @@
+"""Real rows as the job that every contender is given."""
+
+import argparse
+import math
+import random
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+
+from benchmarks.job import DEVICE, SHAPES, Job, Rows
+from promptcblue.generation.few_shot import Prompter
+from promptcblue.generation.local.decoding import in_decoding_order
+from promptcblue.generation.local.model import LocalModel
+from promptcblue.generation.local.request import Request
+from promptcblue.modeling.chat import ChatEncoder, ChatFormat
+from promptcblue.modeling.device import dtype_name, fastest_dtype
+from promptcblue.modeling.export import export
+from promptcblue.modeling.loading import BaseModel
+from promptcblue.row_sources import read_rows
+from promptcblue.rows import Row
+from promptcblue.settings import ExportSettings, GenerateSettings
+
+_WARM_UP_TOKENS = 1000
+
+
+def training_job(arguments: argparse.Namespace) -> Job:
+    rows = _tokenized(_sampled(arguments), arguments.model)
+    longest = sorted(rows, key=lambda row: -len(row[0]) - len(row[1]))
+    warm_up = longest[: math.ceil(_WARM_UP_TOKENS / sum(map(len, longest[0])))]
+    return Job(arguments.model, arguments.dtype or dtype_name(fastest_dtype(DEVICE)), rows, warm_up)
+
+
+def generation_job(arguments: argparse.Namespace, folder: Path) -> Job:
+    """A real model stops by itself. A random one is made to write as many tokens as the gold has."""
+    rows, model, stops = _sampled(arguments), arguments.model, []
+    dtype = arguments.dtype or dtype_name(torch.float32 if DEVICE.type == "cpu" else fastest_dtype(DEVICE))
+    if model in SHAPES:
+        requests = [Request(0, p, len(a), expected_length=len(a)) for p, a in _tokenized(rows, model)]
+    else:
+        shared = {name: getattr(arguments, name) for name in ("run", "max_new_tokens", "shots", "demonstrations")}
+        local = LocalModel(GenerateSettings(model=None if arguments.run else model, constrain=False, **shared))
+        local.prepare(rows, [row for row, _ in Prompter(local).show(rows)])
+        if arguments.run:
+            model = str(export(ExportSettings(run=arguments.run, out=folder / "merged", dtype="float32")))
+        requests, stops = local.requests, ChatFormat.of(BaseModel.open(model)).stop_tokens
+    requests = in_decoding_order(requests)
+    limited = [(request.prompt, [0] * request.max_new_tokens) for request in requests]
+    options = {"requests": list(map(asdict, requests)), "server": arguments.llama_server, "gguf": arguments.gguf}
+    return Job(model, dtype, limited, [(prompt[::-1][:300], [0] * 4) for prompt, _ in limited[:2]], options, stops)
+
+
+def _sampled(arguments: argparse.Namespace) -> list[Row]:
+    rows = read_rows(arguments.data)
+    return random.Random(arguments.seed).sample(rows, min(arguments.rows, len(rows)))
+
+
+def _tokenized(rows: list[Row], model: str) -> Rows:
+    if model in SHAPES:
+        # A token per character is close to a Chinese model's count, and needs no files.
+        size = SHAPES[model]["vocab_size"]
+        return [([ord(c) % size for c in row.prompt], [ord(c) % size for c in row.target + "\n"]) for row in rows]
+    base = BaseModel.open(model)
+    encoder = ChatEncoder(base, ChatFormat.of(base))
+    prompts, answers = encoder.prompts([row.prompt for row in rows]), encoder.answers([row.target for row in rows])
+    return list(zip(prompts, answers, strict=True))

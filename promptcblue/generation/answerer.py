@@ -1,0 +1,47 @@
+"""What a local model and an endpoint have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from promptcblue.rows import Row
+from promptcblue.runs import RunRecord
+from promptcblue.settings import GenerateSettings
+
+Result = dict[str, Any]
+"""The fields that generation adds to a row."""
+RESULT_FIELDS = ("prediction", "cut_off", "trimmed", "generation")
+USUAL_ANSWER_LIMIT = 512
+THINK_FIRST = "先在<think>和</think>之间逐步分析，然后只写出答案。\n\n"
+
+
+class Answerer(ABC):
+    settings: GenerateSettings
+    record: RunRecord | None = None
+    process = 0
+
+    @abstractmethod
+    def worded(self, prompt: str) -> str:
+        """A prompt with any instruction that the settings call for."""
+
+    @abstractmethod
+    def fits(self, row: Row) -> bool:
+        """Whether a prompt leaves room for its answer."""
+
+    @abstractmethod
+    def prepare(self, rows: Sequence[Row], shown: Sequence[Row]) -> dict[str, Any]:
+        """Take a job's rows, and the same with the prompts to show. Returns the parts of the job's signature."""
+
+    @abstractmethod
+    def answer(self, indices: Sequence[int]) -> Iterator[tuple[int, Result]]:
+        """Answer some of the prepared rows, in any order."""
+
+    def own_share(self, pending: Sequence[int]) -> Sequence[int]:
+        return pending
+
+    def wait_for_others(self) -> None:  # noqa: B027  (Only a local model has other processes.)
+        pass
+
+
+def has_failed(result: Result) -> bool:
+    return "failure" in result["generation"]

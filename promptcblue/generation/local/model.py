@@ -1,0 +1,155 @@
+"""A run or an untuned model, answering on this machine."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from promptcblue.errors import InputError, listing
+from promptcblue.files import sha256_of, short_hash
+from promptcblue.generation.answerer import THINK_FIRST, USUAL_ANSWER_LIMIT, Answerer, Result
+from promptcblue.generation.local.asking import Asker
+from promptcblue.generation.local.choosing import Chooser, Reasoning
+from promptcblue.generation.local.decoding import decode, in_decoding_order
+from promptcblue.generation.local.grammars import Guides
+from promptcblue.generation.local.request import Request
+from promptcblue.modeling.chat import ChatFormat
+from promptcblue.modeling.device import dtype_name, fastest_dtype
+from promptcblue.modeling.processes import join_processes
+from promptcblue.modeling.trimming import trim_prompt
+from promptcblue.modeling.tuned import Speaker, TunedModel, encoder_and_context
+from promptcblue.rows import Row
+from promptcblue.runs import ADAPTER, newest_run
+from promptcblue.settings import GenerateSettings
+from promptcblue.terminal import say
+
+
+class LocalModel(Answerer):
+    """The weights are loaded when the first answer is needed, and then kept."""
+
+    def __init__(self, settings: GenerateSettings) -> None:
+        self.settings, self._state = settings, join_processes(settings.threads)
+        self.process = self._state.process_index
+        run = settings.run or (None if settings.model else newest_run())
+        say(f"Using the {'' if settings.run else 'newest '}run {run}." if run else f"Using {settings.model}, untuned.")
+        self._tuned = tuned = TunedModel.open(run, settings.model, settings.trust_remote_code)
+        self.record = record = tuned.record
+        self._must_be_told_to_think = settings.reasoning and "<think>" not in tuned.chat.after_prompt
+        chat = _with_open_thinking(tuned.chat) if settings.reasoning else tuned.chat
+        self._encoder, self._context = encoder_and_context(tuned.base, chat, tuned.settings, settings.max_length)
+        self._chooser = self._make_chooser()
+        rules_off = {name: task["rules_off"] for name, task in ((record and record.tasks) or {}).items()}
+        self._longest_answers = record.longest_answers if record else {}
+        self._asker = Asker(self._encoder, self._longest_answers, rules_off if self._chooser.guides else None)
+        self._dtype = _choose_dtype(settings.dtype, self._state.device)
+        trained_in = record.settings["quantize"] if record else "none"
+        self._quantize = trained_in if settings.quantize == "as-trained" else settings.quantize
+        self.requests: list[Request] = []
+
+    def worded(self, prompt: str) -> str:
+        return THINK_FIRST + prompt if self._must_be_told_to_think else prompt
+
+    def fits(self, row: Row) -> bool:
+        return len(self._encoder.prompts([row.prompt])[0]) <= self._room(row)
+
+    def prepare(self, rows: Sequence[Row], shown: Sequence[Row]) -> dict[str, Any]:
+        settings, self.requests, too_long = self.settings, [], []
+        prompts = self._encoder.prompts([row.prompt for row in shown])
+        for index, (row, long, whole) in enumerate(zip(rows, shown, prompts, strict=True)):
+            prompt = whole
+            if settings.overlong == "trim" and len(whole) > self._room(row):
+                prompt = trim_prompt(long, self._encoder, self._room(row)) or whole
+            left, thinking = self._context - len(prompt), 0
+            if reasoning := self._chooser.reasoning:
+                thinking = min(settings.max_reasoning_tokens, left // 2) + len(reasoning.tag + reasoning.after_tag)
+            if left <= thinking:
+                too_long.append(f"{row.origin}: {len(prompt):,} tokens")
+            options = {"trimmed": prompt is not whole, "max_reasoning_tokens": thinking}
+            limit = min(self._limit(row), left - thinking)
+            self.requests.append(self._asker.request(index, row, prompt, limit, **options))
+        if too_long:
+            fix = "Trimming cannot fit them. Use" if settings.overlong == "trim" else "Use --overlong trim, or"
+            raise InputError(
+                f"These prompts leave no room for an answer in the context of {self._context:,} tokens:"
+                f"{listing(too_long)}\n{fix} a longer --max-length or model."
+            )
+        if trimmed := [rows[request.index].origin for request in self.requests if request.trimmed]:
+            say(f"Trimmed these prompts to leave room for an answer:{listing(trimmed)}")
+        return self._signature()
+
+    def own_share(self, pending: Sequence[int]) -> Sequence[int]:
+        ordered = in_decoding_order(self.requests[index] for index in pending)
+        return [request.index for request in ordered[self.process :: self._state.num_processes]]
+
+    def answer(self, indices: Sequence[int]) -> Iterator[tuple[int, Result]]:
+        requests = [self.requests[index] for index in indices]
+        try:
+            for done in decode(self._speaker, requests, self._chooser, self.settings.batch_rows) if requests else ():
+                yield done.index, self._asker.result(done)
+        except torch.OutOfMemoryError as error:
+            raise InputError("The GPU ran out of memory. Lower --batch-rows, or try --quantize nf4.") from error
+
+    def wait_for_others(self) -> None:
+        self._state.wait_for_everyone()
+
+    @functools.cached_property
+    def _speaker(self) -> Speaker:
+        # One process spreads a large model over all GPUs; several take one GPU each.
+        is_alone = self._state.device.type == "cuda" and self._state.num_processes == 1
+        return self._tuned.load(self._dtype, "auto" if is_alone else self._state.device, self._quantize)
+
+    def _limit(self, row: Row) -> int:
+        usual = max(USUAL_ANSWER_LIMIT, math.ceil(1.5 * self._longest_answers.get(row.task.name, 0)))
+        return self.settings.max_new_tokens or usual
+
+    def _room(self, row: Row) -> int:
+        """For a prompt that is trimmed, or is given demonstrations."""
+        thinking = min(self.settings.max_reasoning_tokens, self._context // 4) if self.settings.reasoning else 0
+        return self._context - min(self._limit(row), self._context // 4) - thinking
+
+    def _make_chooser(self) -> Chooser:
+        settings, encoder, reasoning = self.settings, self._encoder, None
+        if settings.reasoning:
+            tag, after_tag = encoder.encode(["\n</think>", "\n\n"])
+            reasoning = Reasoning(lambda last: "</think>" in encoder.decode(last, keep_specials=True), tag, after_tag)
+        sampling = (settings.temperature, settings.top_p, settings.seed)
+        return Chooser(encoder.chat.stop_tokens, self._guides(), reasoning, *sampling)
+
+    def _guides(self) -> Guides | None:
+        wanted = self.settings.constrain
+        if wanted is None and self.record and self.record.tasks is None:
+            say("This run's targets were not checked against the grammars. --constrain true uses them all the same.")
+            return None
+        if wanted is False:
+            return None
+        if not (guides := Guides.of(self._tuned.base, self._encoder)):
+            if wanted:
+                raise InputError("A grammar cannot be followed in this model's vocabulary. Drop --constrain true.")
+            say("A grammar cannot be followed in this model's vocabulary, so answers are not constrained.")
+        return guides
+
+    def _signature(self) -> dict[str, Any]:
+        base, run = self._tuned.base, self._tuned.run
+        requests = [(r.prompt, r.max_new_tokens, r.max_reasoning_tokens, r.grammar) for r in self.requests]
+        return {
+            "model": f"{base.name if base.revision else Path(base.name).name}@{base.identity()}",
+            "adapter": sha256_of(run / ADAPTER)[:12] if run else "none",
+            "constrained": "yes" if self._chooser.guides else "no",
+            "dtype": dtype_name(self._dtype) + ("" if self._quantize == "none" else f"+{self._quantize}"),
+            "job": short_hash([asdict(self._encoder.chat), requests]),
+        }
+
+
+def _with_open_thinking(chat: ChatFormat) -> ChatFormat:
+    return replace(chat, after_prompt=chat.after_prompt.partition("<think>")[0] + "<think>\n")
+
+
+def _choose_dtype(name: str, device: torch.device) -> torch.dtype:
+    if name != "auto":
+        return getattr(torch, name)
+    # In half precision, near ties between tokens fall differently from one batch to another.
+    return torch.float32 if device.type == "cpu" else fastest_dtype(device)

@@ -1,0 +1,53 @@
+"""Pieces of the grammars that shapes state, in llguidance's Lark dialect.
+
+An answer is one terminal, and so one regular expression. As several, the greedy lexer would swallow separators.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a row's answer must keep to, beside its shape's wording."""
+
+    text: str = ""
+    """The source text, if the row gives it apart from its prompt."""
+    not_in_list: str | None = None
+    spans: bool = True
+    """Mentions are parts of the source text."""
+    order: bool = True
+    """Every label or section has its line, in the order asked for."""
+
+
+def literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def one_of(words: Iterable[str]) -> str:
+    return f"({' | '.join(map(literal, dict.fromkeys(filter(str.strip, words))))})"
+
+
+def phrase(without: str = "") -> str:
+    """Any text on one line that has none of these marks."""
+    return f"/[^\\n{without}]+/"
+
+
+def listed(item: str, separator: str) -> str:
+    """One or more."""
+    return f"({item} ({literal(separator)} {item})*)"
+
+
+def line_for_each(headings: Sequence[str], body: str, in_order: bool) -> str:
+    if in_order:
+        return ' "\\n" '.join(f"{literal(heading)} {body}" for heading in headings)
+    return listed(f"({one_of(headings)} {body})", "\n")
+
+
+def with_mentions(answer: str, source: str, limits: Limits, without: str = "") -> str:
+    """Define the `MENTION` that an answer refers to."""
+    mention = f"/[^\\s，。{without}][^\\n{without}]*/"
+    if limits.spans and source:
+        return f"{answer}\nMENTION: SPAN & {mention}\nSPAN: %regex {json.dumps({'substring_chars': source})}"
+    return f"{answer}\nMENTION: {mention}"
