@@ -85,6 +85,7 @@ class TrainSettings(Settings):
 
     eval_every: int | None = _setting(None, "steps between dev scores (default: an epoch); 0 turns them off", least=0)
     eval_rows: int = _setting(100, "dev rows of each task that an evaluation takes", least=1)
+    constrain: bool = _setting(True, "keep the answers of an evaluation to each task's grammar")
     patience: int | None = _setting(None, "stop after this many dev scores without a better one", least=1)
     save_every: int | None = _setting(None, "steps between checkpoints (default: ten minutes)", least=1)
     wandb: str | None = _setting(None, "a Weights & Biases project to send the metrics to")

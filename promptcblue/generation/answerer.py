@@ -1,7 +1,8 @@
 """What a local model and an endpoint have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 from promptcblue.rows import Row
@@ -18,6 +19,8 @@ THINK_FIRST = "先在<think>和</think>之间逐步分析，然后只写出答�
 class Answerer(ABC):
     settings: GenerateSettings
     record: RunRecord | None = None
+    tasks: Mapping[str, Any] = MappingProxyType({})
+    """What training recorded about each task."""
     process = 0
 
     @abstractmethod
@@ -33,8 +36,8 @@ class Answerer(ABC):
         """Take a job's rows, and the same with the prompts to show. Returns the parts of the job's signature."""
 
     @abstractmethod
-    def answer(self, indices: Sequence[int]) -> Iterator[tuple[int, Result]]:
-        """Answer some of the prepared rows, in any order."""
+    def answer(self, indices: Sequence[int], tried: Collection[int] = ()) -> Iterator[tuple[int, Result]]:
+        """Answer some of the prepared rows, in any order. Those in `tried` were asked in an earlier attempt."""
 
     def own_share(self, pending: Sequence[int]) -> Sequence[int]:
         return pending

@@ -51,8 +51,7 @@ class Predictor:
             raise InputError("`texts` is a list. Write predict(task, [text]) for one text.")
         known, pools = open_task(str(task), Path(templates) if templates else None)
         assert known
-        record = self._answerer.record
-        layout = ((record and record.tasks) or {}).get(known.name, {}).get("layout", "varied")
+        layout = self._answerer.tasks.get(known.name, {}).get("layout", "varied")
         pool, settings = pools.get(known) or built_in_pool(known), BuildSettings(sources=[], out=Path(), layout=layout)
         # A maker for each text, so that its wording does not depend on the texts before it.
         groups = [RowMaker(known, "test", pool, settings).rows(_example(known, text)) for text in texts]

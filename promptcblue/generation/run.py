@@ -37,16 +37,17 @@ def generate(settings: GenerateSettings) -> Path:
         return out
 
     journal = Journal(out, short_hash(generated_by), answerer.process)
-    done = {index for index, result in (earlier | journal.results()).items() if not has_failed(result)}
+    tried = earlier | journal.results()
+    done = {index for index, result in tried.items() if not has_failed(result)}
     answerer.wait_for_others()  # All must see the same rows as done before any adds to them.
     if answerer.process == 0 and not earlier:
         _keep_existing(out)
     if done:
         say(f"Resuming: {len(done):,} of {len(rows):,} rows are done.")
-    pending = answerer.own_share([index for index in range(len(rows)) if index not in done])
+    pending = answerer.own_share(sorted({*range(len(rows))} - done, key=lambda index: (index in tried, index)))
     with progress_bar() as bar, journal:
         progress = bar.add_task("Generating", total=len(pending), note="")
-        for index, result in answerer.answer(pending):
+        for index, result in answerer.answer(pending, tried):
             if settings.shots:
                 result["generation"]["demonstrations"] = [Path(row.origin).name for row in shown[index][1]]
             journal.add(index, result)
@@ -105,6 +106,10 @@ def _finish(out: Path, rows: list[Row], results: dict[int, Result], journal: Jou
     notes = [result["generation"] for result in results.values()]
     if looped := sum("looped" in each for each in notes):
         say(f'{looped:,} of them only repeated themselves, and were stopped and marked "looped".')
+    if unconstrained := sum("unconstrained" in each for each in notes):
+        say(
+            f'{unconstrained:,} of them had a grammar that llguidance could not follow, and are marked "unconstrained".'
+        )
     if failures := Counter(f"{each['failure']}: {each['detail']}" for each in notes if "failure" in each):
         causes = listing([f"{count:,} {cause}" for cause, count in failures.most_common()], limit=5)
         raise IncompleteError(

@@ -23,10 +23,12 @@ def check_device(kind: str, device: torch.device) -> None:
 
 def use_eight_bit_products(model: Any, kind: str) -> None:
     """Round the weights of all linear layers but the head, in place."""
-    for layer in model.requires_grad_(False).modules():
-        is_inner = is_readable(layer) and layer is not model.get_output_embeddings()
-        if is_inner and layer.in_features % 16 == layer.out_features % 16 == 0:
-            layer.forward = _EightBitProduct(layer, *_FORMATS[kind])
+    head = model.requires_grad_(False).get_output_embeddings()
+    inner = [layer for layer in model.modules() if is_readable(layer) and layer is not head]
+    if not (fitting := [layer for layer in inner if layer.in_features % 16 == layer.out_features % 16 == 0]):
+        raise InputError(f"No layer of a {model.config.model_type} model can be multiplied in 8 bits. Drop --products.")
+    for layer in fitting:
+        layer.forward = _EightBitProduct(layer, *_FORMATS[kind])
 
 
 class _EightBitProduct(Product):

@@ -27,6 +27,7 @@ def export(settings: ExportSettings) -> Path:
     if trained.quantize != "none":
         say(f"The run saw {trained.quantize} weights and is merged into the full ones, so answers can differ.")
     model = tuned.load_method(settings.dtype, "cpu", quantize="none").merged()
+    model.config.promptcblue_tasks = tuned.tasks
     start = model.generation_config.decoder_start_token_id
     model.generation_config = GenerationConfig(
         eos_token_id=chat.stop_tokens, pad_token_id=chat.end_token, decoder_start_token_id=start

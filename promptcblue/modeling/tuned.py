@@ -60,6 +60,11 @@ class TunedModel:
         return TrainSettings(**self.record.settings) if self.record else None
 
     @property
+    def tasks(self) -> dict[str, Any] | None:
+        """As in `RunRecord`. An exported model has them in its configuration."""
+        return self.record.tasks if self.record else getattr(self.base.config, "promptcblue_tasks", {})
+
+    @property
     def chat(self) -> ChatFormat:
         return ChatFormat(**self.record.chat_format) if self.record else ChatFormat.of(self.base)
 

@@ -14,7 +14,7 @@ class FreeText(Shape):
         return answer
 
     def grammar(self, question: Question, limits: Limits) -> str:
-        return r"/[^\s<](?s:.*)/"  # Neither blank nor a thinking block.
+        return r"/[^\s<](?s:.*)/ & ~/(?s:.*)<\/think>(?s:.*)/"  # Neither blank nor thinking.
 
     def _read(self, text: str, question: Question) -> str:
         return text

@@ -22,7 +22,7 @@ class Limits:
 
 
 def literal(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def one_of(words: Iterable[str]) -> str:
@@ -45,9 +45,9 @@ def line_for_each(headings: Sequence[str], body: str, in_order: bool) -> str:
     return listed(f"({one_of(headings)} {body})", "\n")
 
 
-def with_mentions(answer: str, source: str, limits: Limits, without: str = "") -> str:
-    """Define the `MENTION` that an answer refers to."""
+def with_mentions(answer: str, source: str, limits: Limits, without: str = "", stop: str = "") -> str:
+    """Define the `MENTION` that an answer refers to. A free one would run on over `stop`, the word that follows it."""
     mention = f"/[^\\s，。{without}][^\\n{without}]*/"
     if limits.spans and source:
         return f"{answer}\nMENTION: SPAN & {mention}\nSPAN: %regex {json.dumps({'substring_chars': source})}"
-    return f"{answer}\nMENTION: {mention}"
+    return f"{answer}\nMENTION: {mention}" + (f" & ~/.*{stop}.*/" if stop else "")

@@ -11,3 +11,6 @@ class Question:
     choices: tuple[str, ...] = ()
     gold_text: str = ""
     """Consulted only for which edition's spelling of a label the row uses."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "choices", tuple(filter(None, map(str.strip, self.choices))))

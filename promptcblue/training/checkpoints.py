@@ -52,7 +52,8 @@ def claimed_folder(out: Path | None, method: str, identity: dict[str, Any]) -> I
     with _lock_of(folder):
         if _last_checkpoint(folder):
             _check_same(folder, _read_identity(started), identity)
-        write_whole(started, [to_json(identity, indent=2)])
+        else:
+            write_whole(started, [to_json(identity, indent=2)])
         try:
             yield folder
         finally:
@@ -78,6 +79,15 @@ def _unfinished_with(identity: dict[str, Any]) -> Iterator[Path]:
     for started in sorted(RUNS.glob(f"*/{_WORK}/{_STARTED}"), reverse=True):
         if not (started.parent.parent / RECORD).exists() and _read_identity(started) == identity:
             yield started.parent.parent
+
+
+def was_started_unregrouped(out: Path | None, identity: dict[str, Any]) -> bool:
+    """Whether this command's unfinished run is from a version that had no `regroup`, and so shuffled single rows."""
+    wanted = identity | {"regroup": False}
+    folder = out or next(_unfinished_with(wanted), None)
+    if not (identity["regroup"] and folder and _last_checkpoint(folder)):
+        return False
+    return "regroup" not in read_json_document(folder / _WORK / _STARTED)
 
 
 def _read_identity(started: Path) -> Any:

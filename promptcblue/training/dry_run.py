@@ -37,12 +37,13 @@ def _size_notes(job: Job) -> list[str]:
     frozen = count_weights(base)
     rounding = settings.quantize if settings.products == "exact" else settings.products
     weights = weight_bytes(base, rounding) / (accelerator.num_processes if stage == 3 else 1)
+    loaded = weights if settings.products == "exact" else weight_bytes(base, "none")  # They are rounded afterwards.
     with torch.device("meta"):
         tuned = count_weights(METHODS[settings.method](base, settings, job.schedule.count)) - frozen
     optimizer = optimizer_bytes(tuned) / (accelerator.num_processes if stage else 1)
     free = free_bytes(accelerator.device)
     plan = plan_step(base, settings, accelerator.device, job.longest_row, free - weights)
-    total = weights + optimizer + plan.activation_bytes
+    total = max(loaded, weights + optimizer + plan.activation_bytes)
     recomputed = f", with {plan.recomputed_layers()} layers recomputed" if plan.recomputed_layers() else ""
     return [
         describe_share(settings, tuned, frozen),

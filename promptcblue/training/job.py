@@ -27,7 +27,7 @@ _CHECKED_ROWS = 200
 """Of each task's training rows, those whose targets are checked against the tokenizer and the grammar."""
 _MAY_CHANGE_ON_RESUME = {"model", "train", "dev", "out", "save_every", "wandb", "threads", "trust_remote_code"}
 # So that a run can recover from a lack of memory.
-_MAY_CHANGE_ON_RESUME |= {"micro_batch_tokens", "gradient_checkpointing", "compile"}
+_MAY_CHANGE_ON_RESUME |= {"micro_batch_tokens", "gradient_checkpointing", "compile", "constrain"}
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,8 @@ class Job:
     splits: dict[str, Split]
     schedule: Schedule
     dev: DevSet | None
-    rules_off: dict[str, list[str]]
+    tasks: dict[str, dict[str, Any]]
+    """For `run.json`."""
 
     @property
     def longest_row(self) -> int:
@@ -86,8 +87,20 @@ def prepared_job(settings: TrainSettings) -> Iterator[Job]:
         }
         METHODS[settings.method].check(base.config, splits["train"].encoded.longest)
         check_written_back(splits["train"], encoder, settings.model)
-        rules_off, dev = broken_rules(splits["train"]), None
+        tasks, dev = _tasks(start, splits["train"]), None
         if "dev" in splits:
-            dev = DevSet(splits["dev"], encoder, context, settings.overlong, Guides.of(base, encoder), rules_off)
+            guides = Guides.of(base, encoder) if settings.constrain else None
+            rules_off = {name: task["rules_off"] for name, task in tasks.items()}
+            dev = DevSet(splits["dev"], encoder, context, settings.overlong, guides, rules_off)
         schedule = Schedule(splits["train"].encoded, settings)
-        yield Job(settings, accelerator, dtype, base, encoder, splits, schedule, dev, rules_off)
+        yield Job(settings, accelerator, dtype, base, encoder, splits, schedule, dev, tasks)
+
+
+def _tasks(start: TunedModel, train: Split) -> dict[str, dict[str, Any]]:
+    """Those that the starting point was taught stay too, unconstrained if their targets were never checked."""
+    unchecked = {name: {"rules_off": ["format"]} for name in (start.record.longest_answers if start.record else ())}
+    own = {
+        name: {"layout": train.sample[name][0].built.get("layout", "varied"), "rules_off": rules}
+        for name, rules in broken_rules(train).items()
+    }
+    return unchecked | (start.tasks or {}) | own

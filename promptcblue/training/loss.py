@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch.nn.functional import cross_entropy
 
+from promptcblue.modeling.attention import can_pack
 from promptcblue.modeling.patching import replaced
-from promptcblue.modeling.products import Product
+from promptcblue.modeling.products import Product, is_readable
 from promptcblue.training.batching import MicroBatch
 
 
@@ -17,11 +18,15 @@ def logits_per_chunk(device: torch.device) -> int:
     return 2**25 if device.type == "cpu" else 2**28
 
 
+def can_chunk(base: Any) -> bool:
+    changes_logits = getattr(base.config, "final_logit_softcapping", None)
+    return can_pack(base.config) and is_readable(base.get_output_embeddings()) and not changes_logits
+
+
 class AnswerLoss:
-    def __init__(self, base: Any, is_packed: bool) -> None:
+    def __init__(self, base: Any) -> None:
         self._head = base.get_output_embeddings()
-        changes_logits = getattr(base.config, "final_logit_softcapping", None)
-        self._is_chunked = is_packed and isinstance(self._head.forward, Product) and not changes_logits
+        self._is_chunked, is_packed = can_chunk(base) and isinstance(self._head.forward, Product), can_pack(base.config)
         self._last_mlp = [layer.mlp for layer in base.modules() if hasattr(layer, "mlp")][-1] if is_packed else None
 
     @contextlib.contextmanager

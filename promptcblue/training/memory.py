@@ -12,7 +12,7 @@ from promptcblue.modeling.methods import METHODS
 from promptcblue.modeling.sizes import Sizes
 from promptcblue.settings import TrainSettings
 from promptcblue.training.batching import ROOM_FOR_SHARING
-from promptcblue.training.loss import logits_per_chunk
+from promptcblue.training.loss import can_chunk, logits_per_chunk
 
 _QUANTIZED_BYTES = {"nf4": 0.53, "int8": 1.0, "fp8": 1.0}
 _ANSWER_SHARE = 0.5
@@ -26,7 +26,7 @@ class Plan:
     micro_batch_tokens: int
     longest_row: int
     layers: int
-    layer_bytes: int
+    layer_bytes: float
     """What the backward pass keeps of one token in one layer."""
     input_bytes: int
     """The same, if the layer is recomputed."""
@@ -63,15 +63,15 @@ def plan_step(model: Any, settings: TrainSettings, device: torch.device, longest
         sizes.layers * (2 if model.config.is_encoder_decoder else 1),
         _checkpointing(model, settings),
     )
-    is_chunked = can_pack(model.config) and not hasattr(model.get_output_embeddings().weight, "ds_id")
+    with_dropout = 1.5 if settings.dropout else 1  # Each tuned layer then keeps a mask and a thinned input.
     plan = Plan(
         micro_batch_tokens=settings.micro_batch_tokens or (1536 if device.type == "cpu" else 4096),
         longest_row=longest_row,
         layers=layers,
-        layer_bytes=(12 * sizes.hidden + 4 * sizes.mlp) * itemsize,
+        layer_bytes=(12 * sizes.hidden + 4 * sizes.mlp) * itemsize * with_dropout,
         input_bytes=sizes.hidden * itemsize,
         logit_bytes=_ANSWER_SHARE * sizes.vocabulary * (8 + itemsize),
-        most_logit_bytes=logits_per_chunk(device) * (8 + itemsize) if is_chunked else math.inf,
+        most_logit_bytes=logits_per_chunk(device) * (8 + itemsize) if can_chunk(model) else math.inf,
         room=_USABLE_SHARE * free,
         always_recomputed=None if checkpointing is None else layers * checkpointing,
     )

@@ -18,7 +18,7 @@ from promptcblue.runs import RECORD, RunRecord, check_unused
 from promptcblue.settings import TrainSettings
 from promptcblue.terminal import say
 from promptcblue.training.backends import zero_stage
-from promptcblue.training.checkpoints import Progress, claimed_folder, restore
+from promptcblue.training.checkpoints import Progress, claimed_folder, restore, was_started_unregrouped
 from promptcblue.training.job import Job, prepared_job
 from promptcblue.training.loop import fit
 from promptcblue.training.memory import count_weights, describe_share
@@ -36,6 +36,8 @@ def train(settings: TrainSettings) -> Path:
     if settings.out and (settings.out / RECORD).exists():
         check_unused(settings.out)
     with prepared_job(settings) as job, contextlib.ExitStack() as stack:
+        if was_started_unregrouped(settings.out, job.identity()):
+            return train(replace(settings, regroup=False, constrain=False))
         is_main = job.accelerator.is_main_process
         claimed = (
             stack.enter_context(claimed_folder(settings.out, settings.method, job.identity())) if is_main else None
@@ -131,8 +133,5 @@ def _record(job: Job, trainer: Trainer, progress: Progress, share: float) -> Run
         data={name: split.description for name, split in job.splits.items()},
         versions={"promptcblue": __version__, "python": platform.python_version(), **libraries},
         results=results,
-        tasks={
-            name: {"layout": rows[0].built.get("layout", "varied"), "rules_off": job.rules_off[name]}
-            for name, rows in job.splits["train"].sample.items()
-        },
+        tasks=job.tasks,
     )

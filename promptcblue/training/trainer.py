@@ -47,7 +47,7 @@ class Trainer:
         self._recomputable = _recomputable_layers(base) if self.plan.recomputed_layers() else []
         torch.manual_seed(settings.seed)
         self.method = METHODS[settings.method](base, settings, steps)
-        self._loss = AnswerLoss(base, self.is_packed)
+        self._loss = AnswerLoss(base)
         self.learning_rate = self.method.learning_rate if settings.learning_rate is None else settings.learning_rate
         self.backend = (ShardedBackend if zero_stage(accelerator) else Backend)(accelerator, self.method, settings)
 

@@ -98,7 +98,9 @@ def test_a_server_that_goes_down_stops_the_job_and_loses_nothing(ask, server):
 
 
 def test_no_other_key_or_proxy_is_used(ask, server, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    for name in ("OPENAI_API_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(name, KEY)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"Authorization: Bearer {KEY}\nX-Key: {KEY}")
     monkeypatch.setenv("http_proxy", server.url.removesuffix("/v1"))
     monkeypatch.setenv("no_proxy", "")
     ask(ROWS[:1])
@@ -169,3 +171,34 @@ def test_python_callers_are_told_of_missing_answers(ask, server):
     server.reply = lambda body: completion("")
     with pytest.raises(IncompleteError, match="1 empty"):
         ask(ROWS[:1])
+
+
+def test_rows_that_always_fail_do_not_hold_up_the_others(ask, server):
+    rows = [row("KUAKE-IR", "相关", str(number)) for number in range(40)]
+    server.reply = lambda body: (
+        completion() if not 0 < (n := int(prompt_of(body))) < 26 else (500 if n > 1 else 403, {})
+    )
+    with pytest.raises(InputError, match="in a row"):
+        ask(rows, concurrency=1)
+    for _ in range(2):
+        with pytest.raises(IncompleteError, match="25 rows"):
+            ask(rows, concurrency=1)
+
+
+def test_a_model_name_that_is_always_refused_stops_the_job(ask, server):
+    server.reply = lambda body: (400, {"error": "no such model"})
+    with pytest.raises(InputError, match="no such model"):
+        ask(ROWS * 3)
+
+
+def test_odd_but_valid_replies_are_read(ask, server):
+    replies = iter([completion([{"type": "text", "text": "相关"}]), completion("相\ud83d")])
+    server.reply = lambda body: next(replies)
+    assert [line["prediction"] for line in ask(ROWS[:2])] == ["相关", "相?"]
+
+
+def test_an_error_that_echoes_the_request_drops_no_field(ask, server):
+    server.reply = lambda body: (422, {"input": body}) if prompt_of(body) == "问题0" else completion()
+    with pytest.raises(IncompleteError):
+        ask(ROWS[:2])
+    assert "chat_template_kwargs" in server.requests[-1][0]

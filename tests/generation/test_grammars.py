@@ -9,19 +9,22 @@ from promptcblue import samples
 from promptcblue.errors import InputError
 from promptcblue.generation import generate
 from promptcblue.generation.local.grammars import Guides, grammar_of, rules_broken_by
+from promptcblue.generation.local.model import LocalModel
 from promptcblue.modeling.chat import ChatEncoder, ChatFormat
+from promptcblue.modeling.export import export
 from promptcblue.modeling.loading import BaseModel
 from promptcblue.row_sources import read_rows
 from promptcblue.rows import checked_rows
 from promptcblue.runs import read_run
 from promptcblue.scoring import score_files
-from promptcblue.settings import GenerateSettings
+from promptcblue.settings import ExportSettings, GenerateSettings
 from promptcblue.tasks import all_tasks
 from tests.support import build_rows, read_lines, row, write_rows
 from tests.tiny import make_model, save_model, save_wordpiece_model
 
 AS_BYTES = Guides(llguidance.LLTokenizer("byte"), starts_with_space=False)
 NER = row("CMeEE-V2", "", "找出疾病和药物：胃炎用奥美拉唑。", answer_choices=["疾病", "药物"], text="胃炎用奥美拉唑。")
+PAIRS = "具有病因关系的头尾实体对如下："
 LEAD = "上述句子中的实体包含：\n"
 
 
@@ -53,6 +56,14 @@ def test_every_official_target_is_accepted(reference):
         (NER, f"{LEAD}疾病实体：\n药物实体：奥美，拉唑", f"{LEAD}疾病实体：找出\n药物实体："),
         (NER, "上述句子没有指定类型实体", f"{LEAD}疾病实体：\n药物实体：\n身体部位实体：胃"),
         (row("KUAKE-QIC", "", answer_choices=["治疗方案"]), "非上述类型", "医疗费用"),
+        (row("KUAKE-IR", "", answer_choices=[""]), "相关", ""),
+        (row("KUAKE-IR", "", answer_choices=["甲 ", "乙\x7f"]), "甲", "甲 "),
+        (row("MedDG", ""), "好<3", "好</think>"),
+        (
+            row("CMeIE", "", "甲致 乙", answer_choices=["病因"]),
+            f"{PAIRS}头实体为甲，尾实体为 乙。",
+            f"{PAIRS}头实体为甲。",
+        ),
         (row("CHIP-STS", "", "选项：是的，不是", answer_choices=["相同", "不同"]), "不是", "一样"),
         (row("CHIP-CDN", "", answer_choices=['胃"炎\\', "肠炎/a|b"]), '肠炎/a|b，胃"炎\\', "肠炎"),
     ],
@@ -94,6 +105,22 @@ def test_whatever_a_grammar_allows_is_parsed_and_on_the_list(task, rules_off):
 )
 def test_training_records_the_rules_that_targets_break(quick_train, target, broken):
     assert read_run(quick_train([NER | {"target": target}])).tasks["CMeEE-V2"]["rules_off"] == broken
+
+
+def test_rules_that_are_off_stay_off_in_later_runs_and_exports(quick_train, tmp_path):
+    first = quick_train([NER | {"target": f"{LEAD}疾病实体：胃病\n药物实体："}], out="first")
+    merged = export(ExportSettings(run=quick_train([row("MedDG", "好")], init_from=first), out=tmp_path / "merged"))
+    assert LocalModel(GenerateSettings(model=str(merged))).tasks["CMeEE-V2"]["rules_off"] == ["spans"]
+
+
+def test_a_grammar_that_fails_costs_only_its_rows_constraint(tiny_model, tmp_path, monkeypatch):
+    monkeypatch.setattr("promptcblue.postprocess.free_text.FreeText.grammar", lambda *_: "(")
+    data = write_rows(tmp_path / "r", [row("MedDG", ""), row("KUAKE-IR", "")])
+    lines = read_lines(
+        generate(GenerateSettings(model=str(tiny_model), data=data, out=tmp_path / "p", max_new_tokens=9))
+    )
+    assert ["unconstrained" in line["generation"] for line in lines] == [True, False]
+    assert lines[0]["prediction"]
 
 
 def test_a_rare_slip_keeps_the_rule():

@@ -14,6 +14,8 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.i
 @pytest.mark.parametrize("tokens", [3, 40])
 @pytest.mark.parametrize(("kind", "error"), [("int8", 0.02), ("fp8", 0.06)])
 def test_both_passes_are_close_to_exact_ones_in_half_the_memory(kind, error, tokens, device):
+    if device == "cuda" and torch.cuda.get_device_capability() < ((8, 9) if kind == "fp8" else (8, 0)):
+        pytest.skip("needs a newer GPU")
     exact = make_model("qwen2").to(device, torch.bfloat16)
     exact.model.layers[0].self_attn.k_proj.bias.data.normal_()
     rounded = copy.deepcopy(exact)
@@ -33,3 +35,8 @@ def test_both_passes_are_close_to_exact_ones_in_half_the_memory(kind, error, tok
 def test_fp8_is_refused_where_it_gains_nothing():
     with pytest.raises(InputError, match="needs an NVIDIA GPU"):
         check_device("fp8", torch.device("cpu"))
+
+
+def test_a_model_without_linear_layers_is_refused():
+    with pytest.raises(InputError, match="No layer of a gpt2"):
+        use_eight_bit_products(make_model("gpt2"), "int8")

@@ -62,6 +62,7 @@ def test_two_processes_stopped_and_resumed_give_the_weights_of_one(tmp_path, mon
     for method, family in CASES[setup]:
         command = ["train", "--model", str(save_model(tmp_path / family, family)), "--method", method, *FLAGS.split()]
         command += ["--gradient-checkpointing", str(family == "llama"), "--out"]
+        command[1:1] = ["--compile", str((method, family) == ("lora", "llama"))]
         assert main([*command, f"one-{method}-{family}"]) == 0
         commands += [["stop-at", "2", *command, f"two-{method}-{family}"], [*command, f"two-{method}-{family}"]]
     launch(setup, commands, tmp_path)

@@ -7,7 +7,7 @@ import torch
 
 from promptcblue.errors import InputError, StoppedError
 from promptcblue.modeling.methods import METHODS
-from promptcblue.runs import ADAPTER
+from promptcblue.runs import ADAPTER, UNRECORDED_SETTINGS
 from promptcblue.training.trainer import Trainer
 from tests.support import FEW_ROWS, read_json, read_lines, write_rows
 
@@ -99,16 +99,17 @@ def test_a_failure_in_the_last_evaluation_loses_no_step(quick_train, tmp_path, m
     assert "after step 2" in capsys.readouterr().err
 
 
-def test_a_checkpoint_from_before_regrouping_resumes_in_its_own_order(quick_train, tmp_path, monkeypatch):
-    options = {"max_steps": 4, "rows_per_step": 2, "regroup": False}
-    whole = quick_train(out="whole", **options)
-    at_step(monkeypatch, 2, lambda: signal.raise_signal(signal.SIGTERM))
+@pytest.mark.parametrize("out", ["run", None])
+def test_a_checkpoint_from_before_regrouping_resumes_in_its_own_order(quick_train, tmp_path, monkeypatch, out):
+    monkeypatch.chdir(tmp_path)
+    options = {"max_steps": 5, "rows_per_step": 2}
+    whole = quick_train(out="whole", regroup=False, **options)
+    for step in (2, 3):
+        at_step(monkeypatch, step, lambda: signal.raise_signal(signal.SIGTERM))
     with pytest.raises(StoppedError):
-        quick_train(**options)
-    started = tmp_path / "run/unfinished/started.json"
-    write_rows(
-        started, [{key: value for key, value in read_json(started).items() if key not in ("regroup", "products")}]
-    )
-    with pytest.raises(InputError, match="regroup: False then"):
-        quick_train(**options | {"regroup": True})
-    assert (quick_train(**options) / ADAPTER).read_bytes() == (whole / ADAPTER).read_bytes()
+        quick_train(out=out, regroup=False, **options)
+    (started,) = tmp_path.rglob("started.json")
+    write_rows(started, [{key: value for key, value in read_json(started).items() if key not in UNRECORDED_SETTINGS}])
+    with pytest.raises(StoppedError, match="after step 3"):
+        quick_train(out=out, **options)
+    assert (quick_train(out=out, **options) / ADAPTER).read_bytes() == (whole / ADAPTER).read_bytes()

@@ -131,7 +131,9 @@ def test_loss_and_gradients_equal_plain_peft(tmp_path, monkeypatch, method, fami
 
 @pytest.mark.parametrize(("family", "method"), [("gemma3_text", "adapter"), *(("llama", name) for name in METHODS)])
 def test_compiled_loss_and_gradients_equal_plain_peft(tmp_path, family, method):
-    trainer, plain = trainer_and_plain_twin(make_model(family), tmp_path, method=method, compile=True)
+    trainer, plain = trainer_and_plain_twin(
+        make_model(family), tmp_path, method=method, compile=True, gradient_checkpointing=method == "lora"
+    )
     assert trainer.is_compiled
     assert_same_loss_and_gradients(trainer, plain, random_examples())
 

@@ -35,6 +35,8 @@ class Asker:
 
     def result(self, done: Request) -> dict[str, Any]:
         notes: dict[str, Any] = {"looped": True} if done.ending == "looped" else {}
+        if done.lost_guide:
+            notes["unconstrained"] = True
         if done.wants_probability and done.ending == "stopped":
             notes["probability"] = round(done.probability, 4)
         if done.answer_start:

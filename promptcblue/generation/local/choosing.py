@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from promptcblue.errors import DivergedError
-from promptcblue.generation.local.grammars import Guides, check_guide
+from promptcblue.generation.local.grammars import Guides
 from promptcblue.generation.local.loops import ends_in_loop
 from promptcblue.generation.local.request import Request
 from promptcblue.modeling.device import to_device
@@ -48,13 +48,13 @@ class Chooser:
 
     def _choose(self, request: Request, logits: torch.Tensor, likeliest: int) -> int:
         allowed = np.frombuffer(request.guide.compute_bitmask(), np.uint8) if request.guide else None
+        allowed = allowed if _has_guide(request) else None
         is_allowed = allowed is None or allowed[likeliest // 8] >> likeliest % 8 & 1
         is_weighed = request.wants_probability and request.answer_start is not None
         if is_allowed and not self.temperature and not is_weighed:
             return likeliest
         logits = logits.float()
         if allowed is not None:
-            check_guide(request.guide, request.index)
             refused = np.unpackbits(~allowed, count=len(logits), bitorder="little").view(bool)
             logits = logits.masked_fill(to_device(refused, logits.device), -math.inf)
         token = self._sample(request, logits) if self.temperature else likeliest if is_allowed else int(logits.argmax())
@@ -93,7 +93,6 @@ class Chooser:
             guide.consume_tokens(tokens)
             forced = guide.compute_ff_tokens()
             guide.consume_tokens(forced)
-            check_guide(guide, request.index)
             tokens = [*tokens, *forced]
         room = request.max_new_tokens - len(request.answer)
         for token in tokens[:room]:
@@ -102,12 +101,19 @@ class Chooser:
                 request.ending = "looped"
                 break
         else:
-            if guide and guide.is_stopped() and len(tokens) <= room:
+            if _has_guide(request) and guide.is_stopped() and len(tokens) <= room:
                 request.ending = "stopped"
             elif len(tokens) >= room:
                 request.ending = "cut_off"
         if request.ending:
             request.guide = None
+
+
+def _has_guide(request: Request) -> bool:
+    """A grammar can be past llguidance's limits, which must not cost the other rows their answers."""
+    if request.guide and request.guide.is_error():
+        request.guide, request.lost_guide = None, True
+    return request.guide is not None
 
 
 def likeliest_tokens(logits: torch.Tensor) -> list[int]:

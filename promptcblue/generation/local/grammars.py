@@ -6,7 +6,6 @@ from typing import Any
 import llguidance
 import llguidance.hf
 
-from promptcblue.errors import InputError
 from promptcblue.modeling.chat import ChatEncoder
 from promptcblue.modeling.loading import BaseModel
 from promptcblue.modeling.sizes import Sizes
@@ -64,9 +63,3 @@ class Guides:
 
     def start(self, grammar: str) -> Any:
         return _matcher(self._tokenizer, grammar, self._opening)
-
-
-def check_guide(guide: Any, row: int) -> None:
-    if guide.is_error():  # Its message quotes the row's text, so only the first words are shown.
-        cause = guide.get_error().partition("\n")[0][:80]
-        raise InputError(f"The grammar of row {row + 1} failed ({cause}). Use --constrain false for this row.")

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -42,7 +42,8 @@ class LocalModel(Answerer):
         chat = _with_open_thinking(tuned.chat) if settings.reasoning else tuned.chat
         self._encoder, self._context = encoder_and_context(tuned.base, chat, tuned.settings, settings.max_length)
         self._chooser = self._make_chooser()
-        rules_off = {name: task["rules_off"] for name, task in ((record and record.tasks) or {}).items()}
+        self.tasks = tuned.tasks or {}
+        rules_off = {name: task["rules_off"] for name, task in self.tasks.items()}
         self._longest_answers = record.longest_answers if record else {}
         self._asker = Asker(self._encoder, self._longest_answers, rules_off if self._chooser.guides else None)
         self._dtype = _choose_dtype(settings.dtype, self._state.device)
@@ -85,7 +86,7 @@ class LocalModel(Answerer):
         ordered = in_decoding_order(self.requests[index] for index in pending)
         return [request.index for request in ordered[self.process :: self._state.num_processes]]
 
-    def answer(self, indices: Sequence[int]) -> Iterator[tuple[int, Result]]:
+    def answer(self, indices: Sequence[int], tried: Collection[int] = ()) -> Iterator[tuple[int, Result]]:
         requests = [self.requests[index] for index in indices]
         try:
             for done in decode(self._speaker, requests, self._chooser, self.settings.batch_rows) if requests else ():
@@ -121,7 +122,7 @@ class LocalModel(Answerer):
 
     def _guides(self) -> Guides | None:
         wanted = self.settings.constrain
-        if wanted is None and self.record and self.record.tasks is None:
+        if wanted is None and self._tuned.tasks is None:
             say("This run's targets were not checked against the grammars. --constrain true uses them all the same.")
             return None
         if wanted is False:

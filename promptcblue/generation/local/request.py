@@ -27,6 +27,7 @@ class Request:
     ending: Literal["", "stopped", "cut_off", "looped"] = ""
     probability: float = 1.0
     guide: Any = None
+    lost_guide: bool = False
 
     @property
     def answer(self) -> list[int]:

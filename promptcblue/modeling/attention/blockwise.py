@@ -82,7 +82,7 @@ class _ByProducts(torch.autograd.Function):
     ) -> torch.Tensor:
         # Softmax ignores what all keys have in common. Some models' keys have so much of it that scores in
         # bfloat16 would keep little else.
-        centred = ((key.float() - key[0]) * scale).to(key.dtype)
+        centred = ((key - key.mean(dim=0, dtype=torch.float32)) * scale).to(key.dtype)
         pairs = torch.stack([centred.transpose(0, 1), value.transpose(0, 1)])
         output = query.new_empty(query.shape)
         for block in blocks:
