@@ -55,7 +55,7 @@ CONTENDERS = {
         **{
             f"llama-{slots}-{name}": Contender("llama_generation", {"slots": slots, "flags": flags})
             for slots in (4, 16, 32)
-            for name, flags in (("flash", "--flash-attn on"), ("plain", "--flash-attn off"))
+            for name, flags in (("flash", "--flash-attn on -ctk f32 -ctv f32"), ("plain", "--flash-attn off"))
         },
     },
 }
