@@ -1,12 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install benchmark benchmark-gpu
+.PHONY: demo test lint install browser benchmark benchmark-gpu
 
 demo: install
 	$(BIN)/promptcblue demo
 
-test: lint
+test: lint browser
 	$(BIN)/pytest
 
 lint: .venv/installed-for-tests
@@ -16,6 +16,11 @@ lint: .venv/installed-for-tests
 	$(BIN)/lint-imports
 
 install: .venv/installed
+
+# One test drives the report in Chromium, and skips without it. Where we may, as in a container, it is installed.
+browser:
+	-@command -v chromedriver >/dev/null || [ "$$(id -u)" != 0 ] || ! command -v apt-get >/dev/null || \
+		(apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium chromium-driver)
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'

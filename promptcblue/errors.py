@@ -21,7 +21,7 @@ class StoppedError(PromptCBLUEError):
 
 
 class IncompleteError(PromptCBLUEError):
-    """The output is written, but some of its rows have no answer."""
+    """The output is written, but some of its rows or cells are missing."""
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -35,8 +35,7 @@ class Row:
 
     @property
     def text(self) -> str:
-        """The source text, where the row gives it apart from its prompt."""
-        return text if isinstance(text := self.fields.get("text"), str) and text in self.prompt else ""
+        return text_in(self.fields)
 
     @property
     def built(self) -> dict[str, Any]:
@@ -45,6 +44,11 @@ class Row:
     @property
     def question(self) -> Question:
         return Question(self.prompt, self.choices)
+
+
+def text_in(fields: dict[str, Any]) -> str:
+    """The source text, where a row gives it apart from its prompt."""
+    return text if isinstance(text := fields.get("text"), str) and text in (fields.get("input") or "") else ""
 
 
 def how_built(fields: dict[str, Any]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from promptcblue.files import read_json_objects, to_json, write_whole
 FORMAT_VERSION = 1
 RUNS = Path("runs")
 RECORD = "run.json"
+METRICS = "metrics.jsonl"
 ADAPTER = "adapter_model.safetensors"
 UNRECORDED_SETTINGS = {"regroup": False, "products": "exact"}
 """How a run was trained whose folder does not record these."""

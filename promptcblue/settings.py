@@ -15,6 +15,10 @@ Quantization = Literal["none", "nf4", "int8"]
 ADAPTER_SETTINGS = ("method", "rank", "alpha", "bottleneck_size", "virtual_tokens")
 """Those that give an adapter its shape and meaning."""
 
+SPEED_SETTINGS = {"micro_batch_tokens", "gradient_checkpointing", "compile", "threads", "save_every", "wandb"}
+SPEED_SETTINGS |= {"trust_remote_code", "batch_rows", "concurrency", "retries", "timeout_seconds"}
+"""Those that change how a result is reached, and not the result beyond rounding."""
+
 _REMOTE_CODE = "run the code that comes with the model"
 _THREADS = "CPU threads (default: one per core)"
 _MAX_LENGTH = "most tokens in a prompt and its answer together (default: the model's context)"

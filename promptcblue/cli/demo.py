@@ -2,7 +2,7 @@ import argparse
 
 from promptcblue import samples
 from promptcblue.cli.train import make_settings
-from promptcblue.report.table import print_before_and_after
+from promptcblue.report.table import before_and_after_sheet
 from promptcblue.scoring import score_files
 from promptcblue.settings import GenerateSettings
 from promptcblue.terminal import say
@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     settings = make_settings(vars(arguments))
     from promptcblue.generation import generate
+    from promptcblue.report.html import write_report
     from promptcblue.training import train
 
     folder = train(settings)
@@ -24,5 +25,6 @@ def run(arguments: argparse.Namespace) -> None:
         generate(GenerateSettings(**source, data=samples.DEV, out=folder / name, max_new_tokens=_MAX_NEW_TOKENS))
         for source, name in (({"model": settings.model}, "before.jsonl"), ({"run": folder}, "after.jsonl"))
     )
-    print_before_and_after(score_files(before), score_files(after))
+    before_and_after_sheet(score_files(before), score_files(after)).show()
     say("These scores come from two model-written rows per task. They show the pipeline, not benchmark results.")
+    write_report([before, after], folder / "report.html")

@@ -2,7 +2,7 @@
 
 import argparse
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
@@ -39,26 +39,40 @@ def add_settings(parser: argparse.ArgumentParser, settings: type[Settings], **ow
 
 def read_recipe(path: Path, settings: type[Settings]) -> dict[str, Any]:
     """The settings in a YAML file. Values are read as flags are, since YAML itself takes `2e-4` for a string."""
+    return read_settings(read_yaml(path), path, settings)
+
+
+def read_yaml(path: Path) -> Any:
     try:
-        recipe = yaml.compose(read_text(path), Loader=yaml.SafeLoader)
+        return yaml.compose(read_text(path), Loader=yaml.SafeLoader)
     except yaml.YAMLError as error:
         raise InputError(f"{path}: this is not valid YAML: {' '.join(str(error).split())}") from error
-    if not isinstance(recipe, yaml.MappingNode):
+
+
+def named_nodes(mapping: yaml.Node, path: Path, known: Collection[str]) -> Iterator[tuple[str, yaml.Node, str]]:
+    """Each name that has a value, with that value and its place in the file."""
+    if not isinstance(mapping, yaml.MappingNode):
         raise InputError(f"{path}: a recipe has one `name: value` per line, with an ASCII colon and a space after it.")
-    kinds, values = get_type_hints(settings), {}
-    for key, node in recipe.value:
+    seen = set()
+    for key, node in mapping.value:
         name, origin = str(key.value).replace("-", "_"), f"{path}:{key.start_mark.line + 1}"
-        if name not in kinds:
-            raise InputError(f"{origin}: unknown setting {key.value!r}. {suggest(name, kinds)}")
-        if name in values:
+        if name not in known:
+            raise InputError(f"{origin}: unknown setting {key.value!r}. {suggest(name, known)}")
+        if name in seen:
             raise InputError(f"{origin}: {name} is set twice. Keep one.")
-        if node.tag.endswith(":null"):
-            continue
+        if not node.tag.endswith(":null"):
+            seen.add(name)
+            yield name, node, origin
+
+
+def read_settings(mapping: yaml.Node, path: Path, settings: type[Settings]) -> dict[str, Any]:
+    kinds, values = get_type_hints(settings), {}
+    for name, node, origin in named_nodes(mapping, path, kinds):
         if get_origin(kinds[name]) is dict:
             pairs = [(k.value, v) for k, v in node.value] if isinstance(node, yaml.MappingNode) else [("", node)]
-            values[name] = {str(k): _read_value(v, get_args(kinds[name])[1], f"{origin}: {name}") for k, v in pairs}
+            values[name] = {str(k): read_value(v, get_args(kinds[name])[1], f"{origin}: {name}") for k, v in pairs}
         else:
-            values[name] = _read_value(node, _reader(kinds[name]), f"{origin}: {name}")
+            values[name] = read_value(node, _reader(kinds[name]), f"{origin}: {name}")
     return values
 
 
@@ -76,7 +90,7 @@ def _pair_reader(kind: Any) -> Callable[[str], tuple[str, Any]]:
     return pair
 
 
-def _read_value(node: yaml.Node, read: Callable[[str], Any], what: str) -> Any:
+def read_value(node: yaml.Node, read: Callable[[str], Any], what: str) -> Any:
     try:
         if isinstance(node, yaml.ScalarNode):
             return read(node.value)

@@ -1,21 +1,66 @@
 import argparse
 import json
+from dataclasses import asdict
 from pathlib import Path
 
-from promptcblue.report.table import print_scores
-from promptcblue.scoring import score_files
+from promptcblue.errors import InputError
+from promptcblue.report.sheet import FORMS
+from promptcblue.report.table import score_sheet
+from promptcblue.scoring.grading import Graded
+from promptcblue.scoring.scores import scores_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("predictions", type=Path, help="rows with answers, or a structured file")
-    parser.add_argument("--gold", type=Path, help="rows or a structured file (default: the predictions' `target`)")
-    parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
+    add_scoring_arguments(parser)
+    add_output_arguments(parser)
     parser.add_argument("--details", action="store_true", help="add precision, recall, accuracy and ROUGE-1/2")
+    views = parser.add_mutually_exclusive_group()
+    views.add_argument("--intervals", action="store_true", help="add 95%% bootstrap intervals")
+    views.add_argument("--errors", action="store_true", help="count the kinds of error in place of the scores")
+    views.add_argument("--by", choices=["label", "template", "length"], help="give each task's score in parts")
+
+
+def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
+    def seed(text: str) -> int:
+        if int(text) < 0:
+            raise ValueError(text)
+        return int(text)
+
+    parser.add_argument("--gold", type=Path, help="rows or a structured file (default: the predictions' `target`)")
+    parser.add_argument("--seed", type=seed, default=0, help="of the resampling (default: 0)")
+
+
+def add_output_arguments(parser: argparse.ArgumentParser) -> None:
+    forms = parser.add_mutually_exclusive_group()
+    forms.add_argument("--json", action="store_true", help="print JSON in place of the table")
+    forms.add_argument("--format", choices=FORMS, default="terminal", help="of the table")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    scores = score_files(arguments.predictions, arguments.gold, details=arguments.details)
+    graded = Graded.read(arguments.predictions, arguments.gold)
+    if arguments.errors or arguments.by:
+        _show_analysis(graded, arguments)
+        return
+    scores, intervals = scores_of(graded, arguments.details), None
+    if arguments.intervals:  # Only these need numpy, which takes as long to import as scoring takes.
+        from promptcblue.analysis.comparison import compare
+
+        intervals = compare({"": graded}, arguments.seed).scores[""]
     if arguments.json:
-        print(json.dumps(scores.as_dict(), indent=2))
-    else:
-        print_scores(scores, arguments.details)
+        print(json.dumps(scores.as_dict() | ({"intervals": intervals} if intervals else {}), indent=2, default=asdict))
+        return
+    sheet = score_sheet(scores, arguments.details)
+    if intervals:
+        from promptcblue.report.analysis_sheets import add_intervals
+
+        add_intervals(sheet, intervals)
+    sheet.show(arguments.format)
+
+
+def _show_analysis(graded: Graded, arguments: argparse.Namespace) -> None:
+    from promptcblue.report.analysis_sheets import breakdown_sheet, error_sheet
+
+    if arguments.json:
+        raise InputError("--errors and --by give tables. For a program, use --format csv.")
+    (error_sheet(graded) if arguments.errors else breakdown_sheet(graded, arguments.by)).show(arguments.format)

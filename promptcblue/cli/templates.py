@@ -2,7 +2,7 @@ import argparse
 from pathlib import Path
 
 from promptcblue.building.choices import every_label
-from promptcblue.report.table import make_table, print_table
+from promptcblue.report.sheet import Sheet
 from promptcblue.tasks import Task, all_tasks
 from promptcblue.templates import Template, built_in_pool, split_reserved
 from promptcblue.templates.own import open_task
@@ -19,13 +19,14 @@ def run(arguments: argparse.Namespace) -> None:
     if task:
         _preview(task, pools.get(task) or built_in_pool(task), arguments.text)
         return
-    table = make_table(["Task", "Slots", "Pool"], "Templates", "Reserved on request")
+    table = Sheet(["Task", "Slots", "Pool"], ["Templates", "Reserved on request"])
     for each in all_tasks():
         pool = pools.get(each) or built_in_pool(each)
         slots = " ".join(sorted({f"{{{slot}}}" for template in pool for slot in template.slots}))
         counts = len(pool), len(split_reserved(pool)[1])
-        table.add_row(each.name, slots, "yours" if each in pools else "built-in", *map(str, counts))
-    print_table(table, ["Preview a pool with: promptcblue templates TASK"])
+        table.add(each.name, slots, "yours" if each in pools else "built-in", *map(str, counts))
+    table.notes = ["Preview a pool with: promptcblue templates TASK"]
+    table.show()
 
 
 def _preview(task: Task, pool: list[Template], text: str) -> None:

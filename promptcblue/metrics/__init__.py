@@ -4,14 +4,10 @@ A metric takes pairs of gold and predicted answers in their shape's `scored` for
 and earns no credit. It returns fractions: `score` first, then details.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
-
 from promptcblue.metrics.f1 import macro_f1, micro_f1, weighted_f1
+from promptcblue.metrics.metric import Metric
 from promptcblue.metrics.rouge import rouge_l, rouge_n
 from promptcblue.metrics.tree import tree_edit_ratio
-
-Metric = Callable[[Sequence[tuple[Any, Any]]], dict[str, float]]
 
 METRICS: dict[str, Metric] = {
     "micro_f1": micro_f1,
@@ -21,5 +17,5 @@ METRICS: dict[str, Metric] = {
     "tree_edit_ratio": tree_edit_ratio,
 }
 
-SLOW_DETAILS: dict[str, Metric] = {"rouge_l": rouge_n}
+SLOW_DETAILS = {"rouge_l": rouge_n}
 """Details that cost more than the score itself, and are computed only on request."""

@@ -1,44 +1,45 @@
 """F1 over sets of items, and over labels."""
 
-from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
+from functools import partial
+from typing import Any
 
-LabelPairs = Sequence[tuple[str, str | None]]
-
-
-def micro_f1(pairs: Sequence[tuple[frozenset[Hashable], frozenset[Hashable] | None]]) -> dict[str, float]:
-    """Exact matches between each row's sets, summed over the rows."""
-    return _f1(
-        hits=sum(len(gold & predicted) for gold, predicted in pairs if predicted),
-        predicted=sum(len(predicted) for _, predicted in pairs if predicted),
-        gold=sum(len(gold) for gold, _ in pairs),
-    )
+from promptcblue.metrics.metric import Metric, Tally, share
 
 
-def macro_f1(pairs: LabelPairs) -> dict[str, float]:
-    """The plain mean over every label in the gold or the predictions."""
-    return _mean_over_labels(pairs, weighted=False)
+def f1(hits: Any, predicted: Any, gold: Any) -> dict[str, Any]:
+    return {
+        "score": share(2 * hits, predicted + gold),
+        "precision": share(hits, predicted),
+        "recall": share(hits, gold),
+    }
 
 
-def weighted_f1(pairs: LabelPairs) -> dict[str, float]:
-    """The mean over labels, weighted by their frequency in the gold. The official scorer calls this micro F1."""
-    return _mean_over_labels(pairs, weighted=True)
+def _tally_items(gold: frozenset[Hashable], predicted: frozenset[Hashable] | None) -> Tally:
+    predicted = predicted or frozenset()
+    return {"hits": len(gold & predicted), "predicted": len(predicted), "gold": len(gold)}
 
 
-def _mean_over_labels(pairs: LabelPairs, weighted: bool) -> dict[str, float]:
-    gold = Counter(label for label, _ in pairs)
-    predicted = Counter(label for _, label in pairs if label is not None)
-    hits = Counter(label for label, guess in pairs if label == guess)
-    weights = gold if weighted else Counter(sorted({*gold, *predicted}))
-    by_label = {label: _f1(hits[label], predicted[label], gold[label]) for label in weights}
+def _tally_label(gold: str, predicted: str | None) -> Tally:
+    answered: Tally = {} if predicted is None else {("predicted", predicted): 1}
+    return {("gold", gold): 1, ("hits", gold): gold == predicted, **answered}
+
+
+def _mean_over_labels(sums: Any, weighted: bool) -> dict[str, Any]:
+    labels = sorted({label for _, label in sums})
+    counts = [[sums.get((side, label), 0) for side in ("hits", "predicted", "gold")] for label in labels]
+    weights = [gold if weighted else 1.0 * (gold + predicted > 0) for _, predicted, gold in counts]
+    by_label = [f1(*own) for own in counts]
     means = {
-        name: sum(by_label[label][name] * weight for label, weight in weights.items()) / weights.total()
+        name: share(sum(own[name] * weight for own, weight in zip(by_label, weights, strict=True)), sum(weights))
         for name in ("score", "precision", "recall")
     }
-    return means | {"accuracy": hits.total() / len(pairs)}
+    return means | {"accuracy": share(sum(own[0] for own in counts), sum(own[2] for own in counts))}
 
 
-def _f1(hits: int, predicted: int, gold: int) -> dict[str, float]:
-    if not hits:
-        return {"score": 0.0, "precision": 0.0, "recall": 0.0}
-    return {"score": 2 * hits / (predicted + gold), "precision": hits / predicted, "recall": hits / gold}
+micro_f1 = Metric(_tally_items, lambda sums: f1(sums["hits"], sums["predicted"], sums["gold"]))
+"""Exact matches between each row's sets, summed over the rows."""
+macro_f1 = Metric(_tally_label, partial(_mean_over_labels, weighted=False))
+"""The plain mean over every label in the gold or the predictions."""
+weighted_f1 = Metric(_tally_label, partial(_mean_over_labels, weighted=True))
+"""The mean over labels, weighted by their frequency in the gold. The official scorer calls this micro F1."""

@@ -1,11 +1,12 @@
 """ROUGE as rouge-chinese computes it, averaged over every section of every gold answer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from statistics import fmean
 
 from rapidfuzz.distance import LCSseq
 from rouge_chinese import Rouge
 
+from promptcblue.metrics.metric import Metric, Tally, share
 from promptcblue.metrics.tokens import tokenize
 
 SectionPairs = Sequence[tuple[dict[str, str], dict[str, str] | None]]
@@ -13,14 +14,22 @@ SectionPairs = Sequence[tuple[dict[str, str], dict[str, str] | None]]
 _EMPTY = ["无", "。"]  # The official stand-in for an empty text or a missing section.
 
 
-def rouge_l(pairs: SectionPairs) -> dict[str, float]:
+def _tally_sections(gold: dict[str, str], predicted: dict[str, str] | None) -> Tally:
     """rouge-chinese's formula on rapidfuzz's longest common subsequence, which is far faster than its own."""
-    scores = []
-    for gold, predicted in _token_pairs(pairs):
-        common = LCSseq.similarity(gold, predicted)
-        precision, recall = (common / len(predicted), common / len(gold)) if common else (0.0, 0.0)
-        scores.append((2 * precision * recall / (precision + recall + 1e-8), precision, recall))
-    return dict(zip(("score", "precision", "recall"), map(fmean, zip(*scores, strict=True)), strict=True))
+    sums: dict[Hashable, float] = {"sections": len(gold), "score": 0, "precision": 0, "recall": 0}
+    for wanted, given in _token_pairs([(gold, predicted)]):
+        common = LCSseq.similarity(wanted, given)
+        precision, recall = share(common, len(given)), share(common, len(wanted))
+        sums["score"] += 2 * precision * recall / (precision + recall + 1e-8)
+        sums["precision"] += precision
+        sums["recall"] += recall
+    return sums
+
+
+rouge_l = Metric(
+    _tally_sections,
+    lambda sums: {name: share(sums[name], sums["sections"]) for name in ("score", "precision", "recall")},
+)
 
 
 def rouge_n(pairs: SectionPairs) -> dict[str, float]:

@@ -1,19 +1,18 @@
 """Text2DT's tree edit ratio: one minus the summed distance over the summed size of both trees."""
 
-from collections.abc import Sequence
-
+from promptcblue.metrics.metric import Metric, Tally, share
 from promptcblue.postprocess.decision_tree import Node
 
 _NO_PARTNER = Node(role="", logical_rel="null", triples=frozenset())
 
 
-def tree_edit_ratio(pairs: Sequence[tuple[list[Node], list[Node] | None]]) -> dict[str, float]:
-    distance = size = 0
-    for gold, predicted in pairs:
-        # An unparsed tree is as far from the gold as the gold is large, which earns exactly nothing.
-        distance += _size(gold) if predicted is None else _distance(gold, predicted)
-        size += _size(gold) + _size(predicted or [])
-    return {"score": 1 - distance / size if size else 0.0}
+def _tally_trees(gold: list[Node], predicted: list[Node] | None) -> Tally:
+    # An unparsed tree is as far from the gold as the gold is large, which earns exactly nothing.
+    distance = _size(gold) if predicted is None else _distance(gold, predicted)
+    return {"distance": distance, "size": _size(gold) + _size(predicted or [])}
+
+
+tree_edit_ratio = Metric(_tally_trees, lambda sums: {"score": share(sums["size"] - sums["distance"], sums["size"])})
 
 
 def _size(tree: list[Node]) -> int:

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from promptcblue.report.table import make_table, print_table
+from promptcblue.report.sheet import Sheet
 from promptcblue.sources.example import SPLITS
 
 
 def print_summary(summary: dict[str, Any], out: Path) -> None:
-    table = make_table(["Task"], "Train", "Dev", "Test", "Labels", "Longest prompt", "Ceiling")
+    table = Sheet(["Task"], ["Train", "Dev", "Test", "Labels", "Longest prompt", "Ceiling"])
     notes = ["The ceiling is the score of the targets themselves against `gold`, on dev or else on train."]
     for name, task in summary["tasks"].items():
         splits = task["splits"]
@@ -16,16 +16,15 @@ def print_summary(summary: dict[str, Any], out: Path) -> None:
         longest = max((split["prompt_characters"]["longest"] for split in splits.values()), default=0)
         rows = [f"{splits[split]['rows']:,}" if split in splits else "" for split in SPLITS]
         ceiling = task.get("ceiling", {})
-        table.add_row(name, *rows, str(len(labels) or ""), f"{longest:,}", f"{ceiling['score']:.2f}" if ceiling else "")
+        table.add(name, *rows, str(len(labels) or ""), f"{longest:,}", f"{ceiling['score']:.2f}" if ceiling else "")
         if "retrieval_recall" in ceiling:
             notes.append(f"{name}: the candidates hold {ceiling['retrieval_recall']:.2f}% of the gold terms.")
         for split, sources in task["also_in_train"].items():
             notes.append(f"{name}: {_some(sources)} in {split} also occurs in train.")
     for heading, found in (("Skipped", summary["skipped"]), ("Note on", summary["remarks"])):
         notes += [f"{heading} {_some(places)}: {reason}." for reason, places in list(found.items())[:20]]
-    print_table(
-        table, [*notes, f"Wrote {out}. {out / 'summary.json'} has the label counts, the lengths and every place."]
-    )
+    table.notes = [*notes, f"Wrote {out}. {out / 'summary.json'} has the label counts, the lengths and every place."]
+    table.show()
 
 
 def _some(places: list[str]) -> str:

@@ -1,9 +1,6 @@
-"""Scores as tables for the terminal."""
+"""Scores as tables."""
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
+from promptcblue.report.sheet import Sheet
 from promptcblue.scoring import Scores
 from promptcblue.tasks import all_tasks, tasks_by_name
 
@@ -17,28 +14,27 @@ _METRIC_NAMES = {
 _DETAIL_NAMES = {"precision": "P", "recall": "R", "accuracy": "Acc", "rouge_1": "R-1", "rouge_2": "R-2"}
 
 
-def print_scores(scores: Scores, details: bool = False) -> None:
+def score_sheet(scores: Scores, details: bool = False) -> Sheet:
     shown = _DETAIL_NAMES if details else {}
-    table = make_table(["Task", "Metric"], "Score", "Rows", "Unparsed", *shown.values())
+    sheet = Sheet(["Task", "Metric"], ["Score", "Rows", "Unparsed", *shown.values()])
     for name, task in scores.tasks.items():
         extra = [f"{task.details[key]:.2f}" if key in task.details else "" for key in shown]
-        table.add_row(name, _METRIC_NAMES[task.metric], f"{task.score:.2f}", str(task.rows), str(task.unparsed), *extra)
+        sheet.add(name, _METRIC_NAMES[task.metric], f"{task.score:.2f}", str(task.rows), str(task.unparsed), *extra)
     rows, unparsed = _total(scores, "rows"), _total(scores, "unparsed")
-    table.add_section()
-    table.add_row("Overall", "mean", f"{scores.overall:.2f}", str(rows), str(unparsed), style="bold")
-    print_table(table, [*_notes(scores), f"Signature: {scores.signature}"])
+    sheet.totals = [["Overall", "mean", f"{scores.overall:.2f}", str(rows), str(unparsed)]]
+    sheet.notes = [*_notes(scores), f"Signature: {scores.signature}"]
+    return sheet
 
 
-def print_before_and_after(before: Scores, after: Scores) -> None:
-    table = make_table(["Task", "Metric"], "Before", "After")
+def before_and_after_sheet(before: Scores, after: Scores) -> Sheet:
+    sheet = Sheet(["Task", "Metric"], ["Before", "After"])
     for name, task in after.tasks.items():
-        table.add_row(name, _METRIC_NAMES[task.metric], f"{before.tasks[name].score:.2f}", f"{task.score:.2f}")
-    table.add_section()
-    table.add_row("Overall", "mean", f"{before.overall:.2f}", f"{after.overall:.2f}", style="bold")
+        sheet.add(name, _METRIC_NAMES[task.metric], f"{before.tasks[name].score:.2f}", f"{task.score:.2f}")
+    sheet.totals = [["Overall", "mean", f"{before.overall:.2f}", f"{after.overall:.2f}"]]
     for count in ("unparsed", "cut_off"):
-        label = count.replace("_", " ").capitalize()
-        table.add_row(label, f"of {_total(after, 'rows')} rows", str(_total(before, count)), str(_total(after, count)))
-    print_table(table, [])
+        label, counts = count.replace("_", " ").capitalize(), (str(_total(each, count)) for each in (before, after))
+        sheet.totals.append([label, f"of {_total(after, 'rows')} rows", *counts])
+    return sheet
 
 
 def _notes(scores: Scores) -> list[str]:
@@ -56,7 +52,7 @@ def _notes(scores: Scores) -> list[str]:
     if looped := _total(scores, "looped"):
         notes.append(f"Answers stopped in a loop: {looped}.")
     if failed := _total(scores, "failed"):
-        notes.append(f"INCOMPLETE: {failed} rows got no answer from the endpoint, and count as wrong. Generate again.")
+        notes.append(incomplete_note(failed))
     if trimmed := _total(scores, "trimmed"):
         notes.append(f"Prompts trimmed to fit the context: {trimmed}.")
     if scores.parsed_here:
@@ -66,19 +62,9 @@ def _notes(scores: Scores) -> list[str]:
     return notes
 
 
+def incomplete_note(failed: int) -> str:
+    return f"INCOMPLETE: {failed} rows got no answer from the endpoint, and count as wrong. Generate again."
+
+
 def _total(scores: Scores, count: str) -> int:
     return sum(getattr(task, count) for task in scores.tasks.values())
-
-
-def make_table(names: list[str], *figures: str) -> Table:
-    table = Table(*names, box=box.HORIZONTALS, pad_edge=False, show_edge=False)
-    for heading in figures:
-        table.add_column(heading, justify="right")
-    return table
-
-
-def print_table(table: Table, notes: list[str]) -> None:
-    # A fixed width, because a narrow terminal or a pipe would otherwise cut digits off.
-    console = Console(markup=False, highlight=False, emoji=False, width=120)
-    console.print(table)
-    console.print("\n" + "\n".join(notes), soft_wrap=True)

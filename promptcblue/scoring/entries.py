@@ -29,6 +29,14 @@ class Entry:
         return how_built(self.fields)
 
     @property
+    def prompt(self) -> str:
+        return self.question.prompt if self.question else ""
+
+    @property
+    def was_cut(self) -> bool:
+        return self.fields.get("cut_off") is True or bool(self.generation.get("looped"))
+
+    @property
     def generation(self) -> dict[str, Any]:
         return notes if isinstance(notes := self.fields.get("generation"), dict) else {}
 

@@ -1,4 +1,4 @@
-"""Matching predictions with their gold, and turning both into what a metric compares."""
+"""Matching predictions with their gold, and reading both."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,8 +11,8 @@ from promptcblue.tasks import Task
 _SAME_ROWS = "Score predictions against the file that they were made from, with its rows in the same order."
 
 
-def pair_answers(task: Task, gold: list[Entry], predictions: list[Entry]) -> list[tuple[Any, Any | None]]:
-    """Gold and predicted answers in their scored form; None stands for an unparsed prediction.
+def read_answers(task: Task, gold: list[Entry], predictions: list[Entry]) -> list[tuple[Any, Any | None]]:
+    """Structured gold and predicted answers; None stands for an unparsed prediction.
 
     `sample_id` is no key in real files, so rows pair up by their order within the task.
 
@@ -26,22 +26,8 @@ def pair_answers(task: Task, gold: list[Entry], predictions: list[Entry]) -> lis
         answer = predicted.structured
         if predicted.text is not None:
             answer = task.shape.parse(predicted.text, replace(question, gold_text=expected.text or question.gold_text))
-        scored_gold = task.shape.scored(_gold_answer(task, expected, question))
-        pairs.append((scored_gold, None if answer is None else task.shape.scored(answer)))
+        pairs.append((_gold_answer(task, expected, question), answer))
     return pairs
-
-
-def merge_groups(pairs: list[tuple[Any, Any | None]], entries: list[Entry]) -> list[tuple[Any, Any | None]]:
-    """Join the rows that each ask about some of one text's labels, so that an item counts once wherever it is given."""
-    merged: dict[object, tuple[Any, Any | None]] = {}
-    for index, ((gold, answer), entry) in enumerate(zip(pairs, entries, strict=True)):
-        group = entry.group
-        key = (entry.fields.get("source_id"), group["example"]) if group else index
-        if key in merged:
-            earlier_gold, earlier = merged[key]
-            gold, answer = gold | earlier_gold, (answer or frozenset()) | (earlier or frozenset())
-        merged[key] = (gold, answer)
-    return list(merged.values())
 
 
 def check_same_rows(task: Task, gold: list[Entry], predictions: list[Entry]) -> None:

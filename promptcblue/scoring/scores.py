@@ -6,13 +6,11 @@ from statistics import fmean
 from typing import Any
 
 from promptcblue import __version__
-from promptcblue.errors import InputError
 from promptcblue.files import sha256_of
 from promptcblue.metrics import METRICS, SLOW_DETAILS
 from promptcblue.rows import Row
-from promptcblue.scoring.entries import AnswerFile, Entry
-from promptcblue.scoring.pairing import merge_groups, pair_answers
-from promptcblue.tasks import Task, all_tasks
+from promptcblue.scoring.entries import AnswerFile
+from promptcblue.scoring.grading import Graded, GradedTask
 
 
 @dataclass(frozen=True)
@@ -63,31 +61,27 @@ def score_files(predictions: str | Path, gold: str | Path | None = None, *, deta
     Raises:
         InputError: A file is broken, predictions or gold are missing, or the rows do not correspond.
     """
-    answers = AnswerFile.read(Path(predictions))
-    key = _read_gold(answers, gold)
-    predicted, expected = answers.predictions(key.tasks), key.gold(answers.tasks)
-    in_order = dict.fromkeys([*filter(predicted.__contains__, all_tasks()), *predicted])
-    by_task = {task: _score_task(task, expected.get(task, []), predicted[task], details) for task in in_order}
-    tasks = {key.name_of(task): score for task, score in by_task.items()}
-    unanswered = [key.name_of(task) for task in expected if task not in predicted]
-    built = {
-        str(e.built.get("labels")) for side in (predicted, expected) for es in side.values() for e in es if e.built
-    }
-    return Scores(tasks, _signature(answers, key, tasks, built), bool(answers.rows), bool(built), unanswered)
+    return scores_of(Graded.read(predictions, gold), details)
+
+
+def scores_of(graded: Graded, details: bool = False) -> Scores:
+    tasks = {name: _score_task(task, details) for name, task in graded.tasks.items()}
+    built = {str(row.built.get("labels")) for task in graded.tasks.values() for row in task.rows if row.built}
+    signature = _signature(graded.answers, graded.key, tasks, built)
+    return Scores(tasks, signature, bool(graded.answers.rows), bool(built), graded.unanswered)
 
 
 def score_rows(rows: list[Row]) -> TaskScore:
     """Score rows of one task that each have a prediction and their gold."""
     answers, task = AnswerFile(Path(), rows, {}), rows[0].task
-    return _score_task(task, answers.gold()[task], answers.predictions()[task], details=False)
+    return _score_task(GradedTask(task, answers.gold()[task], answers.predictions()[task]), details=False)
 
 
-def _score_task(task: Task, gold: list[Entry], predictions: list[Entry], details: bool) -> TaskScore:
-    pairs = pair_answers(task, gold, predictions)
-    merged = merge_groups(pairs, gold if gold[0].built else predictions)
-    values = METRICS[task.metric](merged)
+def _score_task(graded: GradedTask, details: bool) -> TaskScore:
+    task, pairs, predictions = graded.task, graded.answers, graded.predictions
+    values = METRICS[task.metric](graded.pairs)
     if details and task.metric in SLOW_DETAILS:
-        values |= SLOW_DETAILS[task.metric](merged)
+        values |= SLOW_DETAILS[task.metric](graded.pairs)
     return TaskScore(
         metric=task.metric,
         score=100 * values.pop("score"),
@@ -96,29 +90,9 @@ def _score_task(task: Task, gold: list[Entry], predictions: list[Entry], details
         cut_off=sum(entry.fields.get("cut_off") is True for entry in predictions),
         trimmed=sum(entry.fields.get("trimmed") is True for entry in predictions),
         looped=sum(bool(entry.generation.get("looped")) for entry in predictions),
-        failed=sum(bool(entry.generation.get("failure")) for entry in predictions),
+        failed=graded.failed,
         details={name: 100 * value for name, value in values.items()},
     )
-
-
-def _read_gold(answers: AnswerFile, gold: str | Path | None) -> AnswerFile:
-    if gold is not None:
-        key = AnswerFile.read(Path(gold))
-        if key.has_predictions and answers.rows and not answers.has_predictions:
-            # Taken as given, this would score the gold against itself.
-            raise InputError(f"{gold} holds the predictions and {answers.path} does not. Swap the two files.")
-        return key
-    if not answers.has_predictions:
-        raise InputError(
-            f'{answers.path}: no row has a "prediction" beside its "target", so there is nothing to compare. '
-            "If the file holds a model's answers, name the gold with --gold FILE; else run `promptcblue generate`."
-        )
-    if not any(row.target.strip() or row.fields.get("gold") is not None for row in answers.rows):
-        raise InputError(
-            f'{answers.path}: no gold, as every "target" is empty. '
-            "Name it with --gold FILE, or write the leaderboard's file with `promptcblue parse`."
-        )
-    return answers
 
 
 def _signature(answers: AnswerFile, key: AnswerFile, tasks: dict[str, TaskScore], built: set[str]) -> str:

@@ -14,10 +14,9 @@ import torch
 from promptcblue.errors import InputError, listing
 from promptcblue.files import flush_to_disk, read_json_document, to_json, write_whole
 from promptcblue.modeling.methods import Tensors
-from promptcblue.runs import RECORD, RUNS, UNRECORDED_SETTINGS, check_unused, new_folder
+from promptcblue.runs import METRICS, RECORD, RUNS, UNRECORDED_SETTINGS, check_unused, new_folder
 from promptcblue.training.trainer import Trainer
 
-METRICS = "metrics.jsonl"
 _WORK = "unfinished"
 _STARTED = "started.json"
 

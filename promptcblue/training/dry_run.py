@@ -6,7 +6,7 @@ import torch
 
 from promptcblue.modeling.device import free_bytes
 from promptcblue.modeling.methods import METHODS
-from promptcblue.report.table import make_table, print_table
+from promptcblue.report.sheet import Sheet
 from promptcblue.settings import TrainSettings
 from promptcblue.training.backends import zero_stage
 from promptcblue.training.job import Job, prepared_job
@@ -23,12 +23,13 @@ def dry_run(settings: TrainSettings) -> None:
         parts = {"No loss": example.tokens[: example.prompt_length], "Loss": example.tokens[example.prompt_length :]}
         for name, tokens in parts.items():
             print(f"── {name} on these {len(tokens)} tokens\n{job.encoder.decode(tokens, keep_specials=True)}")
-        table = make_table(["Task"], "Rows", "Per epoch", "Median tokens", "Longest", "Longest answer")
+        table = Sheet(["Task"], ["Rows", "Per epoch", "Median tokens", "Longest", "Longest answer"])
         for name, rows in encoded.tasks.items():
             figures = (len(rows.indices), job.schedule.rows_per_epoch[name], statistics.median_low(rows.lengths))
-            table.add_row(name, *(f"{figure:,}" for figure in (*figures, max(rows.lengths), rows.longest_answer)))
+            table.add(name, *(f"{figure:,}" for figure in (*figures, max(rows.lengths), rows.longest_answer)))
         print()
-        print_table(table, [f"{job.schedule.count:,} steps of {job.settings.rows_per_step} rows.", *_size_notes(job)])
+        table.notes = [f"{job.schedule.count:,} steps of {job.settings.rows_per_step} rows.", *_size_notes(job)]
+        table.show()
 
 
 def _size_notes(job: Job) -> list[str]:

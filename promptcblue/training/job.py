@@ -17,7 +17,7 @@ from promptcblue.modeling.loading import BaseModel
 from promptcblue.modeling.methods import METHODS
 from promptcblue.modeling.tuned import TunedModel, encoder_and_context
 from promptcblue.row_sources import is_on_hub
-from promptcblue.settings import ADAPTER_SETTINGS, TrainSettings
+from promptcblue.settings import ADAPTER_SETTINGS, SPEED_SETTINGS, TrainSettings
 from promptcblue.training.backends import start_accelerator, zero_stage
 from promptcblue.training.data import Split, broken_rules, check_written_back, load_split
 from promptcblue.training.evaluation import DevSet
@@ -25,9 +25,7 @@ from promptcblue.training.schedule import Schedule
 
 _CHECKED_ROWS = 200
 """Of each task's training rows, those whose targets are checked against the tokenizer and the grammar."""
-_MAY_CHANGE_ON_RESUME = {"model", "train", "dev", "out", "save_every", "wandb", "threads", "trust_remote_code"}
-# So that a run can recover from a lack of memory.
-_MAY_CHANGE_ON_RESUME |= {"micro_batch_tokens", "gradient_checkpointing", "compile", "constrain"}
+_MAY_CHANGE_ON_RESUME = SPEED_SETTINGS | {"model", "train", "dev", "out", "constrain"}
 
 
 @dataclass(frozen=True)

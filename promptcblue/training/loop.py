@@ -11,9 +11,10 @@ from pathlib import Path
 from promptcblue.errors import StoppedError
 from promptcblue.files import to_json, write_whole
 from promptcblue.modeling.processes import largest
+from promptcblue.runs import METRICS
 from promptcblue.settings import TrainSettings
 from promptcblue.terminal import console, progress_bar, say
-from promptcblue.training.checkpoints import METRICS, Progress, save_checkpoint
+from promptcblue.training.checkpoints import Progress, save_checkpoint
 from promptcblue.training.evaluation import DevSet, checked_loss
 from promptcblue.training.examples import Example
 from promptcblue.training.schedule import Schedule

@@ -46,6 +46,7 @@ def test_the_demo_prints_scores_before_and_after(tiny_model, tmp_path):
     assert re.search(r"Overall +mean +[\d.]+ +[\d.]+", printed)
     assert "adapter:none" in read_lines(newest_run() / "before.jsonl")[0]["generated_by"]
     assert "adapter:none" not in read_lines(newest_run() / "after.jsonl")[0]["generated_by"]
+    assert "<polyline" in (newest_run() / "report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

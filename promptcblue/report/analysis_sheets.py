@@ -1,0 +1,83 @@
+"""Comparisons, error kinds and breakdowns as tables."""
+
+from collections import Counter
+
+from promptcblue.analysis.breakdown import BREAKDOWNS
+from promptcblue.analysis.comparison import OVERALL, Comparison, Interval
+from promptcblue.analysis.misses import KINDS, misses_of
+from promptcblue.report.sheet import Sheet
+from promptcblue.report.table import incomplete_note
+from promptcblue.scoring.grading import Graded
+
+INTERVAL_NOTES = [
+    "Intervals are 95%, and show only the chance in which rows were scored. They leave out the variance between "
+    "training seeds.",
+    "An unreliable interval has fewer than 30 independent rows, a class of fewer than 10 under macro F1, or no width.",
+]
+INTERVAL_HEADINGS = ["Low", "High", "Interval"]
+
+
+def interval_cells(interval: Interval, sign: str = "") -> list[str]:
+    return [f"{interval.low:{sign}.2f}", f"{interval.high:{sign}.2f}", "" if interval.is_reliable else "unreliable"]
+
+
+def add_intervals(scores: Sheet, intervals: dict[str, Interval]) -> None:
+    """Put them after the scores, which are the first figures."""
+    scores.figures[1:1], at = INTERVAL_HEADINGS, len(scores.names) + 1
+    for row, interval in zip(scores.rows + scores.totals, intervals.values(), strict=True):
+        row[at:at] = interval_cells(interval)
+    scores.notes[-1:-1] = INTERVAL_NOTES
+
+
+def comparison_sheet(comparison: Comparison) -> Sheet:
+    first, *_ = comparison.files
+    sheet = Sheet(["File", "Task"], [first, "Its score", "Difference", *INTERVAL_HEADINGS, "p", "Verdict"])
+    for file, differences in comparison.differences.items():
+        for task, difference in differences.items():
+            scores = [f"{comparison.scores[name][task].value:.2f}" for name in (first, file)]
+            cells = [file, task, *scores, f"{difference.value:+.2f}", *interval_cells(difference, "+")]
+            (sheet.totals if task == OVERALL else sheet.rows).append(
+                [*cells, f"{difference.p_value:.4f}", difference.verdict]
+            )
+        sheet.notes.append(_in_words(comparison, file))
+    sheet.notes += [
+        *incomplete_notes(comparison),
+        "p comes from a paired permutation test, with Holm's correction for all tasks and files. The intervals are "
+        "not corrected, so one can leave out 0 although its difference is within noise.",
+        *INTERVAL_NOTES,
+    ]
+    return sheet
+
+
+def incomplete_notes(comparison: Comparison) -> list[str]:
+    failed = {name: sum(task.failed for task in graded.tasks.values()) for name, graded in comparison.files.items()}
+    return [f"{name} is {incomplete_note(count)}" for name, count in failed.items() if count]
+
+
+def _in_words(comparison: Comparison, file: str) -> str:
+    (first, *_), by_task = comparison.files, dict(comparison.differences[file])
+    overall = by_task.pop(OVERALL).verdict
+    named = {
+        verdict: [task for task, each in by_task.items() if each.verdict == verdict] for verdict in ("better", "worse")
+    }
+    real = [f"{verdict} on {', '.join(tasks)}" for verdict, tasks in named.items() if tasks]
+    noise = len(by_task) - sum(map(len, named.values()))
+    parts = [*real, *[f"within noise on {noise} of {len(by_task)} tasks"] * bool(noise)]
+    return f"{file} is {overall} {'of' if overall == 'within noise' else 'than'} {first} overall: {'; '.join(parts)}."
+
+
+def error_sheet(graded: Graded) -> Sheet:
+    counts = {name: Counter(kind for own in misses_of(task) for kind in own) for name, task in graded.tasks.items()}
+    total = sum(counts.values(), Counter[str]())
+    kinds = [kind for kind in KINDS if total[kind]]
+    rows = [[name, *(str(own[kind]) for kind in kinds)] for name, own in (*counts.items(), ("All", total))]
+    return Sheet(["Task"], [KINDS[kind][0] for kind in kinds], rows[:-1], rows[-1:], [f"{total.total():,} misses."])
+
+
+def breakdown_sheet(graded: Graded, by: str) -> Sheet:
+    sheet = Sheet(["Task", "Characters" if by == "length" else by.capitalize()], ["Count", "Score"])
+    for name, task in graded.tasks.items():
+        sheet.rows += [[name, part.name, str(part.size), f"{part.score:.2f}"] for part in BREAKDOWNS[by](task)]
+    if not sheet.rows:
+        sheet.notes.append(f"These rows have no {'prompts' if by == 'length' else by + 's'} to tell apart.")
+    return sheet

@@ -1,0 +1,113 @@
+"""One HTML page that needs no network."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from promptcblue.analysis.breakdown import BREAKDOWNS, confusion
+from promptcblue.analysis.comparison import OVERALL, Comparison, compare_files
+from promptcblue.analysis.misses import KINDS, items_of, misses_of
+from promptcblue.analysis.resampling import fullest
+from promptcblue.files import check_output, read_toml, write_keeping_earlier
+from promptcblue.report.curves import charts, run_behind
+from promptcblue.report.sheet import Sheet
+from promptcblue.runs import read_run
+from promptcblue.scoring.entries import Entry
+from promptcblue.scoring.grading import GradedTask
+from promptcblue.scoring.scores import scores_of
+from promptcblue.terminal import say
+
+_HERE = Path(__file__).parent
+
+
+def write_report(
+    predictions: Sequence[str | Path],
+    out: str | Path = "report.html",
+    *,
+    gold: str | Path | None = None,
+    runs: Sequence[str | Path] = (),
+    with_text: bool = True,
+    seed: int = 0,
+) -> Path:
+    """Write the page for one or more files of predictions on the same rows.
+
+    Args:
+        runs: Run folders for the curves, if they are neither beside the files nor under runs/.
+        with_text: Whether the page holds the rows' prompts and answers.
+    """
+    for source in filter(None, (*predictions, gold)):
+        check_output(Path(out), Path(source))
+    for run in runs:
+        read_run(Path(run))
+    return write_page(compare_files(predictions, gold, seed=seed), Path(out), list(map(Path, runs)), with_text)
+
+
+def write_page(
+    comparison: Comparison, out: Path, runs: Sequence[Path] = (), with_text: bool = True, summary: Sheet | None = None
+) -> Path:
+    files = comparison.files
+    tasks = list(next(iter(files.values())).tasks.items())
+    by_task = [{each.task: each for each in graded.tasks.values()} for graded in files.values()]
+    versions = {name: [own[graded.task] for own in by_task] for name, graded in tasks}
+    misses = {name: [misses_of(graded) for graded in own] for name, own in versions.items()}
+    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(_HERE / "page"), autoescape=True)
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    page = environment.get_template("page.html").render(
+        comparison=comparison,
+        names=list(files),
+        overall=OVERALL,
+        summary=summary,
+        scores=[scores_of(graded) for graded in files.values()],
+        kinds=KINDS,
+        errors={name: [Counter(k for unit in file for k in unit) for file in own] for name, own in misses.items()},
+        details={name: _details(own) for name, own in versions.items()},
+        charts=charts([run_behind(graded, runs) for graded in files.values()]),
+        published=read_toml(_HERE / "published.toml"),
+        with_text=with_text,
+        rows=[row for name, own in versions.items() for row in _rows(name, own, misses[name])] if with_text else [],
+    )
+    if earlier := write_keeping_earlier(out, page.encode(errors="replace")):
+        say(f"Moved the earlier {out} to {earlier}.")
+    say(f"Wrote {out}" + (", which holds the rows' text." if with_text else "."))
+    return out
+
+
+def _details(versions: list[GradedTask]) -> dict[str, Any]:
+    parts = {}
+    for by, breakdown in BREAKDOWNS.items():
+        own = list(map(breakdown, versions))
+        if len({tuple(part.name for part in each) for each in own}) == 1:  # A structured file has no prompts.
+            parts[by] = list(zip(*own, strict=True))
+    return {"parts": parts, "confusions": list(map(confusion, versions))}
+
+
+def _rows(name: str, versions: list[GradedTask], misses: list[list[list[str]]]) -> list[dict[str, Any]]:
+    first = fullest(versions)
+    return [
+        {
+            "task": name,
+            "id": str(first.rows[unit[0]].sample_id or number + 1),
+            "source": first.source(unit),
+            "gold": _answer(first, first.gold, unit, 0),
+            "answers": [
+                _answer(graded, graded.predictions, unit, 1) | {"kinds": sorted({*own[number]})}
+                for graded, own in zip(versions, misses, strict=True)
+            ],
+        }
+        for number, unit in enumerate(first.units)
+    ]
+
+
+def _answer(graded: GradedTask, entries: list[Entry], unit: list[int], side: int) -> dict[str, Any]:
+    texts = (_as_text(entries[index]) for index in unit)
+    mentions = {mention for item in items_of(graded.task.shape, graded.joined(unit, side)) for mention in item.mentions}
+    return {"text": "\n".join(texts), "spans": sorted(mentions - {""})}
+
+
+def _as_text(entry: Entry) -> str:
+    answer = entry.structured if entry.text is None else entry.text
+    return answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)

@@ -1,0 +1,90 @@
+"""A table of text, and its forms: for the terminal, Markdown, CSV and LaTeX."""
+
+import csv
+import io
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from promptcblue.terminal import say
+
+_NUMBER = re.compile(r"[-+]?[\d.,]+%?")
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "[": "{[}"}
+_LATEX |= {"<": "$<$", ">": "$>$", "|": "$|$", "*": "{*}", **{mark: "\\" + mark for mark in "&%$#_{}"}}
+
+
+@dataclass
+class Sheet:
+    names: list[str]
+    """The headings of the first columns, which hold words."""
+    figures: list[str]
+    rows: list[list[str]] = field(default_factory=list)
+    totals: list[list[str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, *cells: str) -> None:
+        self.rows.append(list(cells))
+
+    def lines(self) -> list[list[str]]:
+        """The headings and all rows, each cell on one line."""
+        headings = self.names + self.figures
+        padded = ([*row, *[""] * (len(headings) - len(row))] for row in (headings, *self.rows, *self.totals))
+        return [[" ".join(cell.split()) for cell in row] for row in padded]
+
+    def show(self, form: str = "terminal") -> None:
+        if form != "terminal":
+            print(WRITERS[form](self), end="")
+            for note in self.notes if form == "csv" else ():  # CSV has no place for them.
+                say(note)
+            return
+        table = Table(*self.names, box=box.HORIZONTALS, pad_edge=False, show_edge=False)
+        for heading in self.figures:
+            table.add_column(heading, justify="right")
+        for row in self.rows:
+            table.add_row(*row)
+        table.add_section()
+        for row in self.totals:
+            table.add_row(*row, style="bold")
+        # Wide, because a narrow terminal or a pipe would otherwise cut digits off.
+        console = Console(markup=False, highlight=False, emoji=False, width=400)
+        console.print(table)
+        console.print("\n" + "\n".join(self.notes), soft_wrap=True)
+
+
+def as_markdown(sheet: Sheet) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"([\\`*_<&|\[])", r"\\\1", text)
+
+    headings, *rows = ([escaped(cell) for cell in line] for line in sheet.lines())
+    rule = ["---"] * len(sheet.names) + ["---:"] * len(sheet.figures)
+    table = "".join(f"| {' | '.join(line)} |\n" for line in (headings, rule, *rows))
+    return table + "".join(f"\n{escaped(note)}\n" for note in sheet.notes)
+
+
+def as_csv(sheet: Sheet) -> str:
+    """A spreadsheet would run a cell that starts like a formula, so such a cell gets an apostrophe."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        ["'" * (cell.startswith(tuple("=+-@")) and not _NUMBER.fullmatch(cell)) + cell for cell in line]
+        for line in sheet.lines()
+    )
+    return text.getvalue()
+
+
+def as_latex(sheet: Sheet) -> str:
+    """It needs the booktabs package."""
+    escape = str.maketrans(_LATEX)
+    headings, *rows = (" & ".join(cell.translate(escape) for cell in line) + r" \\" for line in sheet.lines())
+    body, totals = rows[: len(sheet.rows)], rows[len(sheet.rows) :]
+    opening = rf"\begin{{tabular}}{{{'l' * len(sheet.names)}{'r' * len(sheet.figures)}}}"
+    lines = [opening, r"\toprule", headings, r"\midrule", *body, *[r"\midrule"] * bool(totals), *totals, r"\bottomrule"]
+    notes = [f"% {' '.join(note.split())}" for note in sheet.notes]
+    return "\n".join([*lines, r"\end{tabular}", *notes, ""])
+
+
+WRITERS: dict[str, Callable[[Sheet], str]] = {"markdown": as_markdown, "csv": as_csv, "latex": as_latex}
+FORMS = ("terminal", *WRITERS)
