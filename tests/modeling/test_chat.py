@@ -10,7 +10,6 @@ from promptcblue.errors import InputError
 from promptcblue.modeling.chat import ChatEncoder, ChatFormat
 from promptcblue.modeling.loading import BaseModel
 from promptcblue.row_sources import read_rows
-from promptcblue.settings import TrainSettings
 from promptcblue.training.data import check_written_back, load_split
 from tests.tiny import DONE, END, TEMPLATE, TURN, make_model, save_model
 
@@ -93,7 +92,7 @@ def test_a_modelscope_name_is_fetched_by_its_client(tiny_model, monkeypatch):
 def test_real_vocabularies_write_chinese_answers_back_or_are_refused(tmp_path):
     def check(name):
         _, encoder = open_encoder(name)
-        split = load_split(samples.TRAIN, encoder, 10_000, TrainSettings(model=name, train=""), tmp_path / "tokens")
+        split = load_split(samples.TRAIN, encoder, 10_000, "refuse", 100, tmp_path / "tokens")
         check_written_back(split, encoder, name)
         return encoder
 
