@@ -39,6 +39,8 @@ class Difference(Interval):
 @dataclass(frozen=True)
 class Comparison:
     files: dict[str, Graded]
+    versions: dict[str, list[GradedTask]]
+    """Each task as each file has it, under the first file's name for it."""
     scores: dict[str, dict[str, Interval]]
     """By file, and then by task or `OVERALL`."""
     differences: dict[str, dict[str, Difference]]
@@ -76,7 +78,8 @@ def compare(files: dict[str, Graded], seed: int = 0) -> Comparison:
     for n, (file, own) in enumerate(zip(list(files)[1:], p_values, strict=True), start=1):
         rows = zip(names, intervals(values[n] - values[0], draws[n] - draws[0], -100.0), own, strict=True)
         differences[file] = {name: _difference(interval, float(p)) for name, interval, p in rows}
-    return Comparison(files, scores, differences)
+    versions = {name: [own[index] for own in tasks] for index, name in enumerate(first.tasks)}
+    return Comparison(files, versions, scores, differences)
 
 
 def _difference(interval: Interval, p_value: float) -> Difference:

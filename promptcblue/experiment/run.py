@@ -51,7 +51,7 @@ def run_experiment(grid: Grid, with_text: bool = True) -> Path:
 
 
 def _run_cell(grid: Grid, cell: Cell, rows: list[Row], hashes: dict[str, str]) -> Path:
-    """The names of its folder and its file cover all that decides them, so a changed grid never reuses a result."""
+    """The names of its folder and its file cover the settings and the data, so a changed grid starts anew."""
     trained = (
         [_deciding(grid.training), cell.rows_per_task, cell.seed, hashes["train"], hashes.get("dev")]
         if cell.method

@@ -32,8 +32,12 @@ class Answerer(ABC):
         """Whether a prompt leaves room for its answer."""
 
     @abstractmethod
-    def prepare(self, rows: Sequence[Row], shown: Sequence[Row]) -> dict[str, Any]:
-        """Take a job's rows, and the same with the prompts to show. Returns the parts of the job's signature."""
+    def prepare(self, rows: Sequence[Row], shown: Sequence[Row]) -> None:
+        """Take a job's rows, and the same with the prompts to show."""
+
+    @abstractmethod
+    def signature(self) -> dict[str, Any]:
+        """The answerer's own parts of the prepared job's signature."""
 
     @abstractmethod
     def answer(self, indices: Sequence[int], tried: Collection[int] = ()) -> Iterator[tuple[int, Result]]:

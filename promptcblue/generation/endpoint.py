@@ -53,10 +53,12 @@ class Endpoint(Answerer):
         limit = self.settings.max_length
         return not limit or len(row.prompt) + min(self._fields.get("max_tokens", 0), limit // 4) <= limit
 
-    def prepare(self, rows: Sequence[Row], shown: Sequence[Row]) -> dict[str, Any]:
+    def prepare(self, rows: Sequence[Row], shown: Sequence[Row]) -> None:
         self._prompts = [row.prompt for row in shown]
         if too_long := [f"{row.origin}: {len(row.prompt):,} characters" for row in shown if not self.fits(row)]:
             raise InputError(f"These prompts leave no room for an answer:{listing(too_long)}\nRaise --max-length.")
+
+    def signature(self) -> dict[str, Any]:
         job = short_hash([self._url.geturl(), self._fields, self._prompts])
         return {"model": f"{self.settings.model}@endpoint", "constrained": "no", "job": job}
 

@@ -30,7 +30,8 @@ def generate(settings: GenerateSettings) -> Path:
     for source in filter(None, (data, settings.demonstrations)):
         check_output(out, source)
     shown = Prompter(answerer).show(rows)
-    generated_by = _signature(settings, answerer.prepare(rows, [row for row, _ in shown]), rows)
+    answerer.prepare(rows, [row for row, _ in shown])
+    generated_by = _signature(settings, answerer.signature(), rows)
     earlier = results_in(out, generated_by, len(rows))
     if earlier and not any(map(has_failed, earlier.values())):
         say(f"{out} already holds the predictions of this model, data and settings.")

@@ -59,6 +59,6 @@ def set_threads(threads: int | None, device: torch.device) -> None:
 def keep_freed_memory(device: torch.device) -> None:
     """glibc hands large blocks back to the system at once, and each pass then pays a fault for every page again."""
     if device.type == "cpu" and platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        for option in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(option, 2**31 - 1 if option == trim_threshold else 2**27)
+        libc, trim_threshold, mmap_threshold = ctypes.CDLL(None), -1, -3
+        libc.mallopt(trim_threshold, 2**31 - 1)
+        libc.mallopt(mmap_threshold, 2**27)

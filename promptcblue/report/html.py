@@ -49,10 +49,7 @@ def write_report(
 def write_page(
     comparison: Comparison, out: Path, runs: Sequence[Path] = (), with_text: bool = True, summary: Sheet | None = None
 ) -> Path:
-    files = comparison.files
-    tasks = list(next(iter(files.values())).tasks.items())
-    by_task = [{each.task: each for each in graded.tasks.values()} for graded in files.values()]
-    versions = {name: [own[graded.task] for own in by_task] for name, graded in tasks}
+    files, versions = comparison.files, comparison.versions
     misses = {name: [misses_of(graded) for graded in own] for name, own in versions.items()}
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(_HERE / "page"), autoescape=True)
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}

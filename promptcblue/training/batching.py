@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from promptcblue.modeling.attention import PackedRows
+from promptcblue.modeling.attention.packed_rows import common_length
 from promptcblue.modeling.device import to_device
 from promptcblue.training.examples import Example
 
@@ -63,7 +64,7 @@ def _in_prefix_order(examples: Sequence[Example]) -> tuple[list[Example], np.nda
     shared = np.zeros(len(rows), np.int64)
     for index, (earlier, later) in enumerate(itertools.pairwise(rows), start=1):
         fed = min(len(earlier.tokens), len(later.tokens)) - 1  # A row's last token predicts nothing.
-        shared[index] = np.append(np.not_equal(earlier.tokens[:fed], later.tokens[:fed]), True).argmax()
+        shared[index] = common_length(earlier.tokens, later.tokens, fed)
     return rows, shared
 
 

@@ -70,7 +70,7 @@ def test_each_kernel_gives_those_answers_in_any_cache(family, kernel, monkeypatc
     model = make_model(family).eval()
     expected = list(transformers_answers(model))
     monkeypatch.setattr("promptcblue.modeling.attention.cached._FEWEST_SCORES_FOR_PRODUCTS", 20)
-    monkeypatch.setattr("promptcblue.modeling.attention.cached._CPU_BLOCK", 7)
+    monkeypatch.setattr("promptcblue.modeling.attention.blockwise._CPU_BLOCK", 7)
     monkeypatch.setattr("promptcblue.modeling.attention.flash.supports", lambda query: kernel == "flash")
     monkeypatch.setattr("promptcblue.modeling.attention.flash._kernel", flash_as_documented)
     for cache_tokens in (1, 90, 10_000):

@@ -12,6 +12,7 @@ from promptcblue.generation.local.drafts import Drafter
 from promptcblue.generation.local.request import Request
 from promptcblue.modeling.attention import packed_attention_in
 from promptcblue.modeling.attention.cached import Cache, CachedRows, Extension
+from promptcblue.modeling.attention.packed_rows import common_length
 from promptcblue.modeling.device import to_device
 from promptcblue.modeling.tuned import Speaker
 
@@ -68,7 +69,9 @@ class Engine:
                 break
             request = waiting.popleft()
             prompt = np.array(request.prompt)
-            known, start = max(((_common(row.prompt, prompt), row.slots.start) for row in present), default=(0, 0))
+            # The last token is always computed, for its logits.
+            offers = ((common_length(row.prompt, prompt, len(prompt) - 1), row.slots.start) for row in present)
+            known, start = max(offers, default=(0, 0))
             admitted.append(_Row(request, prompt, slots, known, start if known + self._learnt else None))
             self._chooser.start(request)
             tokens -= len(prompt) - known
@@ -124,8 +127,3 @@ class Engine:
                 break
             matched = len(added)
         row.known, row.copy_from = len(request.prompt) + before + matched, None
-
-
-def _common(earlier: np.ndarray, prompt: np.ndarray) -> int:
-    length = min(len(earlier), len(prompt) - 1)  # The last token is always computed, for its logits.
-    return int(np.append(earlier[:length] != prompt[:length], True).argmax())

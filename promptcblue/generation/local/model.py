@@ -38,8 +38,9 @@ class LocalModel(Answerer):
         say(f"Using the {'' if settings.run else 'newest '}run {run}." if run else f"Using {settings.model}, untuned.")
         self._tuned = tuned = TunedModel.open(run, settings.model, settings.trust_remote_code)
         self.record = record = tuned.record
-        self._must_be_told_to_think = settings.reasoning and "<think>" not in tuned.chat.after_prompt
-        chat = _with_open_thinking(tuned.chat) if settings.reasoning else tuned.chat
+        chat = tuned.chat
+        self._must_be_told_to_think = settings.reasoning and "<think>" not in chat.after_prompt
+        chat = _with_open_thinking(chat) if settings.reasoning else chat
         self._encoder, self._context = encoder_and_context(tuned.base, chat, tuned.settings, settings.max_length)
         self._chooser = self._make_chooser()
         self.tasks = tuned.tasks or {}
@@ -57,7 +58,7 @@ class LocalModel(Answerer):
     def fits(self, row: Row) -> bool:
         return len(self._encoder.prompts([row.prompt])[0]) <= self._room(row)
 
-    def prepare(self, rows: Sequence[Row], shown: Sequence[Row]) -> dict[str, Any]:
+    def prepare(self, rows: Sequence[Row], shown: Sequence[Row]) -> None:
         settings, self.requests, too_long = self.settings, [], []
         prompts = self._encoder.prompts([row.prompt for row in shown])
         for index, (row, long, whole) in enumerate(zip(rows, shown, prompts, strict=True)):
@@ -80,7 +81,6 @@ class LocalModel(Answerer):
             )
         if trimmed := [rows[request.index].origin for request in self.requests if request.trimmed]:
             say(f"Trimmed these prompts to leave room for an answer:{listing(trimmed)}")
-        return self._signature()
 
     def own_share(self, pending: Sequence[int]) -> Sequence[int]:
         ordered = in_decoding_order(self.requests[index] for index in pending)
@@ -133,7 +133,7 @@ class LocalModel(Answerer):
             say("A grammar cannot be followed in this model's vocabulary, so answers are not constrained.")
         return guides
 
-    def _signature(self) -> dict[str, Any]:
+    def signature(self) -> dict[str, Any]:
         base, run = self._tuned.base, self._tuned.run
         requests = [(r.prompt, r.max_new_tokens, r.max_reasoning_tokens, r.grammar) for r in self.requests]
         return {

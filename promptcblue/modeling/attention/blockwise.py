@@ -58,7 +58,7 @@ def attend(
 def _blocks(
     rows: PackedRows, first_query: int, window: int | None, dtype: torch.dtype, device: torch.device
 ) -> list[_Block]:
-    size, blocks = _CPU_BLOCK if device.type == "cpu" else _GPU_BLOCK, []
+    size, blocks = block_size(device), []
     for start in range(first_query, len(rows.ends), size):
         queries = np.arange(start, min(start + size, len(rows.ends)))[:, None]
         keys = np.flatnonzero(rows.ends[: start + size] > start)
@@ -68,7 +68,7 @@ def _blocks(
             keys, seen = keys[seen.any(axis=0)], seen[:, seen.any(axis=0)]
         spans = [slice(span[0], span[-1] + 1) for span in np.split(keys, np.flatnonzero(np.diff(keys) > 1) + 1)]
         seen = seen[:, min(seen.all(axis=0).argmin(), len(keys) - 1) :]
-        mask = torch.zeros(seen.shape, dtype=dtype, device=device).masked_fill_(to_device(~seen, device), -math.inf)
+        mask = mask_hiding(~seen, dtype, device)
         blocks.append(_Block(slice(start - first_query, start - first_query + size), spans, mask))
     return blocks
 
@@ -110,6 +110,14 @@ class _ByProducts(torch.autograd.Function):
                 to_pairs[:, :, span] += part
         to_key, to_value = to_pairs.transpose(1, 2)
         return to_query, to_key * ctx.scale, to_value, None, None
+
+
+def block_size(device: torch.device) -> int:
+    return _CPU_BLOCK if device.type == "cpu" else _GPU_BLOCK
+
+
+def mask_hiding(hidden: np.ndarray, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    return torch.zeros(hidden.shape, dtype=dtype, device=device).masked_fill_(to_device(hidden, device), -math.inf)
 
 
 def grouped(states: torch.Tensor, key_heads: int) -> torch.Tensor:

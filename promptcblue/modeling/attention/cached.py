@@ -1,6 +1,5 @@
 """Packed rows whose earlier tokens are in a cache, for generation."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,12 +8,11 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 from promptcblue.modeling.attention import flash
-from promptcblue.modeling.attention.blockwise import attention_weights, grouped
+from promptcblue.modeling.attention.blockwise import attention_weights, block_size, grouped, mask_hiding
 from promptcblue.modeling.attention.packed_rows import Rows
 from promptcblue.modeling.device import to_device
 from promptcblue.modeling.products import batched_product
 
-_CPU_BLOCK, _GPU_BLOCK = 128, 1024
 _FEWEST_SCORES_FOR_PRODUCTS = 2**15
 """Below this, torch's attention is faster for being one call."""
 
@@ -89,7 +87,7 @@ def _new_slots(rows: CachedRows, device: torch.device) -> torch.Tensor:
 
 def _blocks(rows: CachedRows, group: int, window: int | None, dtype: torch.dtype, device: torch.device) -> list[_Block]:
     """The heads that share a key head are rows of one block."""
-    size, blocks, done = _CPU_BLOCK if device.type == "cpu" else _GPU_BLOCK, [], 0
+    size, blocks, done = block_size(device), [], 0
     for row in rows.rows:
         for first in range(row.known, row.known + row.new, size):
             stop, oldest = min(first + size, row.known + row.new), max(0, first + 1 - window) if window else 0
@@ -98,8 +96,7 @@ def _blocks(rows: CachedRows, group: int, window: int | None, dtype: torch.dtype
             distances = np.arange(first, stop)[:, None] - np.arange(
                 first if by_products and not window else oldest, stop
             )
-            hidden = to_device((distances < 0) | (distances >= (window or stop)), device)
-            mask = torch.zeros(hidden.shape, dtype=dtype, device=device).masked_fill_(hidden, -math.inf)
+            mask = mask_hiding((distances < 0) | (distances >= (window or stop)), dtype, device)
             queries, keys = slice(done, done + group * (stop - first)), slice(row.start + oldest, row.start + stop)
             blocks.append(_Block(queries, keys, mask if by_products else mask.repeat_interleave(group, 0), by_products))
             done = queries.stop

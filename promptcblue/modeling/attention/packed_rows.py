@@ -8,6 +8,12 @@ import numpy as np
 _Layout = TypeVar("_Layout")
 
 
+def common_length(one: Any, other: Any, most: int) -> int:
+    """How many first tokens two rows share, up to `most`."""
+    length = min(len(one), len(other), most)
+    return int(np.append(np.not_equal(one[:length], other[:length]), True).argmax())
+
+
 class Rows:
     """The tokens of a pass, row after row."""
 
