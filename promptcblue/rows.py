@@ -43,7 +43,7 @@ class Row:
 
     @property
     def question(self) -> Question:
-        return Question(self.prompt, self.choices)
+        return Question(self.prompt, self.choices, text=self.text)
 
 
 def text_in(fields: dict[str, Any]) -> str:

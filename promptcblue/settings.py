@@ -116,7 +116,26 @@ class TrainSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GenerateSettings(Settings):
+class RequestSettings(Settings):
+    concurrency: int = _setting(8, "endpoint: most requests at a time", least=1)
+    retries: int = _setting(5, "endpoint: further attempts at a request that fails", least=0)
+    timeout_seconds: float = _setting(300.0, "endpoint: the longest wait for one answer", least=0.001)
+    request_fields: dict[str, str] = _table("endpoint: NAME=JSON to add to each request; null removes a field")
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgeSettings(RequestSettings):
+    predictions: Path = field(metadata={"help": "the rows that generation wrote, with their reference answers"})
+    endpoint: str = field(metadata={"help": "the URL of the judge's OpenAI-compatible server"})
+    model: str = field(metadata={"help": "the judge's name on that server"})
+    out: Path = _setting(Path("verdicts.jsonl"), "where to write the verdicts")
+    ratings: Path | None = _setting(None, "a table of people's ratings of the same answers")
+    columns: dict[str, str] = _table("FIELD=NAME for that table's columns with other names")
+    max_new_tokens: int = _setting(1024, "most tokens in a verdict", least=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GenerateSettings(RequestSettings):
     run: Path | None = _setting(None, "a run folder (default: the newest finished one under runs/)")
     model: str | None = _setting(None, "an untuned model, or an endpoint's; with --run, where its base now is")
     data: Path | None = _setting(None, "rows to answer (default: the run's dev rows, else the packaged samples)")
@@ -140,10 +159,6 @@ class GenerateSettings(Settings):
     shot_choice: Literal["fixed", "similar"] = _setting("fixed", "the same for a whole task, or each row's nearest")
 
     endpoint: str | None = _setting(None, "an OpenAI-compatible server's URL, such as http://localhost:8000/v1")
-    concurrency: int = _setting(8, "endpoint: most requests at a time", least=1)
-    retries: int = _setting(5, "endpoint: further attempts at a request that fails", least=0)
-    timeout_seconds: float = _setting(300.0, "endpoint: the longest wait for one answer", least=0.001)
-    request_fields: dict[str, str] = _table("endpoint: NAME=JSON to add to each request; null removes a field")
 
     dtype: Dtype = _setting("auto", "the weights' type; auto is float32 on a CPU, else the device's fastest")
     quantize: Literal["as-trained", "none", "nf4", "int8"] = _setting("as-trained", "keep the weights in 4 or 8 bits")
@@ -174,7 +189,7 @@ class ExportSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class BuildSettings(Settings):
-    sources: list[Path] = field(metadata={"help": "CBLUE folders, zips or files; with --task, tables of your own"})
+    sources: list[Path] = field(metadata={"help": "a suite's folders, zips or files; with --task, tables of your own"})
     out: Path = field(metadata={"help": "the folder for train.jsonl, dev.jsonl, test.jsonl and summary.json"})
     task: str | None = _setting(None, "a task's name, or a TOML file that defines one; needed for tables")
     columns: dict[str, str] = _table("FIELD=NAME for columns with other names")
@@ -203,8 +218,8 @@ class BuildSettings(Settings):
 @dataclass(frozen=True, kw_only=True)
 class SubmitSettings(Settings):
     predictions: Path = field(metadata={"help": "the rows that generation wrote"})
-    out: Path = _setting(Path("submission.zip"), "the zip to write")
-    format: Literal["promptcblue", "cblue"] = _setting("promptcblue", "which leaderboard")
+    out: Path | None = _setting(None, "the file to write (default: submission.zip, or submission.json for cmb)")
+    format: Literal["promptcblue", "cblue", "cmb"] = _setting("promptcblue", "which leaderboard")
     test: Path | None = _setting(None, "promptcblue: the test file, against which every row is checked")
     partial: bool = _setting(False, "promptcblue: write the zip although whole tasks are missing")
     span_ends: Literal["auto", "inclusive", "exclusive"] = _setting(

@@ -1,9 +1,12 @@
 import os
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests.generation.fake_server import FakeServer
 
 os.environ.setdefault("HF_DATASETS_CACHE", tempfile.mkdtemp())
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -61,3 +64,11 @@ def quick_train(tiny_model, tmp_path):
         return train(TrainSettings(out=out and tmp_path / out, **options))
 
     return quick_train
+
+
+@pytest.fixture
+def server():
+    with FakeServer() as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()

@@ -8,7 +8,7 @@ from promptcblue.errors import InputError
 from promptcblue.files import move_aside, write_whole
 from promptcblue.row_sources import read_rows
 from promptcblue.rows import with_targets
-from promptcblue.tasks import all_tasks
+from promptcblue.tasks import tasks_of
 from tests.support import FEW_ROWS, row, write_rows
 
 LINES = [json.dumps(fields, ensure_ascii=False) for fields in FEW_ROWS]
@@ -101,9 +101,9 @@ def test_moving_aside_never_overwrites(tmp_path):
 
 def test_the_samples_cover_every_task_in_the_official_text():
     train, dev = read_rows(samples.TRAIN), read_rows(samples.DEV)
-    assert len(all_tasks()) == 18
-    assert Counter(each.task for each in dev) == dict.fromkeys(all_tasks(), 2)
-    assert {each.task for each in train} == set(all_tasks())
+    assert len(tasks_of("promptcblue")) == 18
+    assert Counter(each.task for each in dev) == dict.fromkeys(tasks_of("promptcblue"), 2)
+    assert {each.task for each in train} == set(tasks_of("promptcblue"))
     assert not {each.prompt for each in train} & {each.prompt for each in dev}
     for each in train + dev:
         shape = each.task.shape

@@ -1,6 +1,7 @@
-"""One task's score in parts: by label, by template and by prompt length."""
+"""One task's score in parts: by label, template and prompt length, and by what its suite sorts rows by."""
 
 import bisect
+import functools
 import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ from promptcblue.metrics import METRICS
 from promptcblue.metrics.f1 import f1
 from promptcblue.postprocess.label import Label
 from promptcblue.postprocess.report import Report
-from promptcblue.scoring.entries import Entry
+from promptcblue.scoring.entries import FACETS, Entry
 from promptcblue.scoring.grading import GradedTask
 
 OTHER = "(other)"
@@ -37,6 +38,8 @@ def by_label(graded: GradedTask) -> list[Part]:
         given: set[tuple[str, Any]]
         if isinstance(shape, Label):
             wanted, given = ({(label, None)} if label else set() for label in pair)
+        elif graded.task.metric == "span_f1":
+            wanted, given = ({(span[0], span) for span in spans or ()} for spans in pair)
         else:
             wanted, given = ({(i.label, i) for i in items_of(shape, graded.joined(unit, side))} for side in (0, 1))
         for counter, items in ((hits, wanted & given), (predicted, given), (gold, wanted)):
@@ -57,7 +60,16 @@ def by_length(graded: GradedTask) -> list[Part]:
     return sorted(parts, key=lambda part: names.index(part.name))
 
 
-BREAKDOWNS = {"label": by_label, "template": by_template, "length": by_length}
+def by_facet(graded: GradedTask, facet: str) -> list[Part]:
+    return _by(graded, lambda row: str(row.facets.get(facet, "")))
+
+
+BREAKDOWNS: dict[str, Callable[[GradedTask], list[Part]]] = {
+    "label": by_label,
+    "template": by_template,
+    "length": by_length,
+    **{facet: functools.partial(by_facet, facet=facet) for facet in FACETS},
+}
 
 
 def confusion(graded: GradedTask) -> tuple[list[str], Counter[tuple[str, str]]]:
@@ -71,11 +83,7 @@ def confusion(graded: GradedTask) -> tuple[list[str], Counter[tuple[str, str]]]:
 
 
 def _by(graded: GradedTask, name_of: Callable[[Entry], str]) -> list[Part]:
-    """A text that is asked in several rows counts with the first."""
-    groups: dict[str, list[tuple[object, object]]] = {}
-    for unit, pair in zip(graded.units, graded.pairs, strict=True):
-        groups.setdefault(name_of(graded.rows[unit[0]]), []).append(pair)
-    return [_part(graded, name, pairs) for name, pairs in groups.items() if name]
+    return [_part(graded, name, pairs) for name, pairs in graded.pairs_by(name_of).items()]
 
 
 def _part(graded: GradedTask, name: str, pairs: Sequence[tuple[Any, Any]]) -> Part:

@@ -9,10 +9,11 @@ import numpy as np
 
 from promptcblue.analysis.resampling import Resampler
 from promptcblue.errors import InputError
+from promptcblue.metrics import METRICS
 from promptcblue.scoring.grading import Graded, GradedTask
 from promptcblue.scoring.pairing import check_same_rows
+from promptcblue.tasks.suites import overall_name
 
-OVERALL = "Overall"
 _STANDARD_ERRORS = 1.96
 """For 95%. Percentiles of the draws cover macro F1 too seldom, as the draws are biased."""
 _FEWEST_CLUSTERS, _FEWEST_OF_A_CLASS = 30, 10
@@ -42,44 +43,54 @@ class Comparison:
     versions: dict[str, list[GradedTask]]
     """Each task as each file has it, under the first file's name for it."""
     scores: dict[str, dict[str, Interval]]
-    """By file, and then by task or `OVERALL`."""
+    """By file, and then by task or by one of `overalls`."""
     differences: dict[str, dict[str, Difference]]
     """The same, for each file but the first."""
+    overalls: list[str]
+    """The name of each suite's overall."""
 
 
-def compare_files(paths: Sequence[str | Path], gold: str | Path | None = None, *, seed: int = 0) -> Comparison:
+def compare_files(
+    paths: Sequence[str | Path], gold: str | Path | None = None, *, seed: int = 0, suite: str | None = None
+) -> Comparison:
     """Seeded 95% intervals for one or more files of predictions, and each later file's differences from the first.
 
     Raises:
         InputError: A file cannot be scored, or the files do not cover the same rows.
     """
     names = short_names([Path(path) for path in paths])
-    return compare({name: Graded.read(path, gold) for name, path in zip(names, paths, strict=True)}, seed)
+    return compare({name: Graded.read(path, gold, suite) for name, path in zip(names, paths, strict=True)}, seed)
 
 
 def compare(files: dict[str, Graded], seed: int = 0) -> Comparison:
     first, *_ = files.values()
     tasks = [_same_tasks(first, file) for file in files.values()]
-    resampler, names = Resampler(tasks, seed), [*first.tasks, OVERALL]
-    values, draws = _with_overall(resampler.estimates()), _with_overall(resampler.bootstrapped())
+    members = [[list(first.tasks).index(name) for name in names] for names in first.suites.values()]
+    overalls = [overall_name(suite.name, len(members)) for suite in first.suites]
+    resampler, names = Resampler(tasks, seed), [*first.tasks, *overalls]
+    values, draws = _with_overalls(resampler.estimates(), members), _with_overalls(resampler.bootstrapped(), members)
     is_sound = [_is_sound(task, count) for task, count in zip(tasks[0], resampler.cluster_counts, strict=True)]
-    is_sound.append(all(is_sound))
+    is_sound += [all(is_sound[task] for task in own) for own in members]
+    lowest = _with_overalls(np.array([[100.0 * METRICS[each.task.metric].lowest for each in tasks[0]]]), members)[0]
 
-    def intervals(values: np.ndarray, draws: np.ndarray, least: float) -> list[Interval]:
+    def intervals(values: np.ndarray, draws: np.ndarray, least: np.ndarray, most: np.ndarray) -> list[Interval]:
         margins = _STANDARD_ERRORS * draws.std(axis=1, ddof=1)
-        return [
-            Interval(value, max(value - margin, min(least, value)), min(value + margin, 100.0), sound and margin > 1e-9)
-            for value, margin, sound in zip(values.tolist(), margins.tolist(), is_sound, strict=True)
-        ]
+        lows, highs = np.maximum(values - margins, np.minimum(least, values)), np.minimum(values + margins, most)
+        columns = (values, lows, highs, np.array(is_sound) & (margins > 1e-9))
+        return [Interval(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
 
-    scores = {file: dict(zip(names, intervals(values[n], draws[n], 0.0), strict=True)) for n, file in enumerate(files)}
+    highest, widest = np.full(len(names), 100.0), 100 - lowest
+    scores = {
+        file: dict(zip(names, intervals(values[n], draws[n], lowest, highest), strict=True))
+        for n, file in enumerate(files)
+    }
     differences = {}
-    p_values = _p_values(values[1:] - values[0], resampler) if len(files) > 1 else ()
+    p_values = _p_values(values[1:] - values[0], resampler, members) if len(files) > 1 else ()
     for n, (file, own) in enumerate(zip(list(files)[1:], p_values, strict=True), start=1):
-        rows = zip(names, intervals(values[n] - values[0], draws[n] - draws[0], -100.0), own, strict=True)
+        rows = zip(names, intervals(values[n] - values[0], draws[n] - draws[0], -widest, widest), own, strict=True)
         differences[file] = {name: _difference(interval, float(p)) for name, interval, p in rows}
     versions = {name: [own[index] for own in tasks] for index, name in enumerate(first.tasks)}
-    return Comparison(files, versions, scores, differences)
+    return Comparison(files, versions, scores, differences, overalls)
 
 
 def _difference(interval: Interval, p_value: float) -> Difference:
@@ -111,8 +122,8 @@ def _same_tasks(first: Graded, other: Graded) -> list[GradedTask]:
     return [own[graded.task] for graded in first.tasks.values()]
 
 
-def _with_overall(by_task: np.ndarray) -> np.ndarray:
-    return np.concatenate([by_task, by_task.mean(axis=1, keepdims=True)], axis=1)
+def _with_overalls(by_task: np.ndarray, members: list[list[int]]) -> np.ndarray:
+    return np.concatenate([by_task, *(by_task[:, own].mean(axis=1, keepdims=True) for own in members)], axis=1)
 
 
 def _is_sound(graded: GradedTask, clusters: int) -> bool:
@@ -124,12 +135,12 @@ def _is_sound(graded: GradedTask, clusters: int) -> bool:
     return clusters >= _FEWEST_CLUSTERS
 
 
-def _p_values(observed: np.ndarray, resampler: Resampler) -> np.ndarray:
+def _p_values(observed: np.ndarray, resampler: Resampler, members: list[list[int]]) -> np.ndarray:
     """From a paired permutation test. The tasks are one family, and the overall scores another."""
-    by_chance = _with_overall(resampler.permuted_differences())
+    by_chance = _with_overalls(resampler.permuted_differences(), members)
     as_large = (np.abs(by_chance) >= np.abs(observed)[..., None] - 1e-9).sum(axis=-1)
     alone = (as_large + 1) / (by_chance.shape[-1] + 1)
-    return np.concatenate([holm(alone[:, :-1]), holm(alone[:, -1:])], axis=1)
+    return np.concatenate([holm(family) for family in np.split(alone, [-len(members)], axis=1)], axis=1)
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from promptcblue.metrics import METRICS
 from promptcblue.postprocess.decision_tree import DecisionTree
+from promptcblue.postprocess.excerpt import Excerpt
 from promptcblue.postprocess.label import Label
+from promptcblue.postprocess.options import Options
 from promptcblue.postprocess.report import Report
 from promptcblue.postprocess.shape import ItemList, Shape
 from promptcblue.scoring.entries import Entry
@@ -17,6 +20,7 @@ KINDS = {
     "spurious": ("Spurious item", "多余"),
     "boundary": ("Boundary error", "边界错误"),
     "wrong_type": ("Wrong type or attribute", "类型或属性错误"),
+    "wrong_answer": ("Wrong options or excerpt", "选项或摘录错误"),
     "not_in_source": ("Not in the source", "原文中没有"),
     "off_list": ("Off-list label", "选项之外"),
     "missed_not_in_list": ("Missed not-in-list answer", "漏答“非上述类型”"),
@@ -81,10 +85,17 @@ def _misses(graded: GradedTask, unit: list[int], scored: tuple[Any, Any]) -> Ite
         kinds = list(
             _item_misses(task, items_of(shape, gold), items_of(shape, predicted), graded.source(unit), offered)
         )
-        kinds = kinds or ["wrong_type"] * (read == unit)  # Such as the right triples in another tree.
+        # The right mentions in other places, or the right triples in another tree.
+        kinds = kinds or ["boundary" if task.metric == "span_f1" else "wrong_type"] * (read == unit)
         yield from ("cut_off" if was_cut and kind == "omitted" else kind for kind in kinds)
     elif was_cut:
         yield "cut_off"
+    elif isinstance(shape, Options):
+        yield "wrong_answer"
+    elif isinstance(shape, Excerpt) and not METRICS[task.metric]([scored])["exact_match"]:
+        is_copied = all(line in graded.source(unit) for line in predicted.split("\n"))
+        is_near = any(_overlap(predicted, reference) for reference in scored[0])
+        yield "not_in_source" if not is_copied else "boundary" if is_near else "wrong_answer"
 
 
 def _why_unread(task: Task, prediction: Entry) -> str:

@@ -33,6 +33,8 @@ class RowMaker:
     def _offers(self, example: Example) -> tuple[str, list[tuple[str, ...]]]:
         if self._task.has_candidates:
             return "candidates", [tuple(self._labels.sample(example.candidates, len(example.candidates)))]
+        if example.candidates:
+            return "all", [example.candidates]
         if self._split == "train":
             # Every second example, from the first on, is asked as evaluation asks by default.
             is_sampled = self._settings.layout == "varied" and self._examples % 2 == 1
@@ -47,7 +49,7 @@ class RowMaker:
         for number, choices in enumerate(offers, start=1):
             template = self._wording.choice(self._templates)
             choices = self._written_choices[template] or choices
-            prompt = template.fill(example.slots | {"choices": "，".join(choices)})
+            prompt = template.fill(example.slots | {"choices": task.list_of(choices)})
             gold = within(task, example.answer, choices)
             self._rows += 1
             built: dict[str, Any] = {"template": template.name, "labels": layout, "layout": self._settings.layout}
@@ -63,6 +65,7 @@ class RowMaker:
                 "text": example.text,
                 "source_id": example.source_id,
                 "turn": example.turn,
+                **example.fields,
                 "gold": gold,
                 "built": built,
                 "native": example.native,

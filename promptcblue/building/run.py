@@ -18,6 +18,7 @@ from promptcblue.sources.cblue import read_download, read_terms
 from promptcblue.sources.discovery import discover
 from promptcblue.sources.example import SPLITS, Example, Notes, TaskData
 from promptcblue.sources.sheets import WORKBOOKS
+from promptcblue.sources.suites import SuiteFiles
 from promptcblue.sources.tables import read_tables
 from promptcblue.tasks import Task, tasks_by_name
 from promptcblue.templates import Template, built_in_pool
@@ -53,8 +54,8 @@ def build(settings: BuildSettings) -> dict[str, Any]:
         if not described:
             reasons = listing([f"{places[0]}: {reason}" for reason, places in notes.skipped.items()])
             raise InputError(
-                f"Nothing can be built from these sources.{reasons}\nName CBLUE's files as they are downloaded "
-                "(such as CMeEE-V2_train.json), or give a table of your own with --task."
+                f"Nothing can be built from these sources.{reasons}\nName a suite's files as they are downloaded "
+                "(such as CMeEE-V2_train.json or BIOSSES/train.tsv), or give a table of your own with --task."
             )
         _keep_foreign_files(settings, paths.values())
     summary = {
@@ -70,16 +71,20 @@ def build(settings: BuildSettings) -> dict[str, Any]:
 
 def _read_sources(settings: BuildSettings, task: Task | None, notes: Notes) -> Iterator[TaskData]:
     download = discover(list(settings.sources), notes)
+    suite_files = SuiteFiles.among(download.others, task, notes)
+    download.others = suite_files.others
     tables = [source for source in settings.sources if source in download.others] if task else []
-    if task and task not in download.releases:  # Then a folder's spreadsheets are meant too.
+    is_native = task in download.releases or task in suite_files.tasks
+    if task and not is_native:  # Then a folder's spreadsheets are meant too.
         found = (file for file in download.others if isinstance(file, Path) and file.suffix.lower() in _SPREADSHEETS)
         tables = list(dict.fromkeys([*tables, *found]))
-    if tables and task in download.releases:
-        raise InputError("Build a table and CBLUE's files of the same task apart, then join the rows with `cat`.")
+    if tables and is_native:
+        raise InputError("Build a table and a suite's files of the same task apart, then join the rows with `cat`.")
     for file in download.others:
         if file not in tables:
-            notes.skip(file, "not a file of CBLUE's splits")
+            notes.skip(file, "not a file of any suite's splits")
     yield from read_download(download, task, settings.seed, notes)
+    yield from suite_files.read(settings.split, settings.seed, notes)
     if task and tables:
         splits = read_tables(tables, task, settings.columns, settings.split, settings.seed, notes)
         yield TaskData(task, splits, read_terms(download.term_sheet) if task.has_candidates else [])
@@ -110,7 +115,8 @@ def _write_task(
     data: TaskData, pool: list[Template], files: dict[str, TextIO], settings: BuildSettings
 ) -> dict[str, Any]:
     described: dict[str, Any] = {"splits": {}, "also_in_train": leaks(data)}
-    measured = "dev" if "dev" in data.splits else "train"
+    labelled = [split for split, examples in data.splits.items() if all(each.answer is not None for each in examples)]
+    measured = next((split for split in ("dev", "train", "test") if split in labelled), None)
     for split, examples in data.splits.items():
         if rows := _make_rows(data.task, split, examples, pool, settings):
             files[split].writelines(map(to_json, rows))

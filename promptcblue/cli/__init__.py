@@ -9,16 +9,17 @@ from promptcblue import __version__
 from promptcblue.errors import PromptCBLUEError
 
 COMMANDS = {
-    "build": "turn the CBLUE download, or tables of your own, into rows",
+    "build": "turn a suite's download, or tables of your own, into rows",
     "templates": "list and preview the prompt templates",
     "train": "tune a model on rows and write a run folder",
     "generate": "answer rows with a run or a model",
     "parse": "turn answers into the leaderboard's structured file",
     "score": "score predictions with the official metrics",
+    "judge": "rate free-text answers, such as CMB-Clin's, through an endpoint",
     "compare": "say whether files of predictions differ by more than noise",
     "report": "write one HTML page with scores, errors and a browser of rows",
     "experiment": "run a grid of models, methods, sizes and seeds, and compare them",
-    "submit": "write the zip for the PromptCBLUE or the CBLUE leaderboard",
+    "submit": "write the file for the PromptCBLUE, the CBLUE or the CMB leaderboard",
     "export": "merge a LoRA or AdaLoRA run into a standalone model",
     "convert": "turn a Baichuan or ChatGLM checkpoint into one that transformers loads",
     "demo": "tune a small model on the packaged samples, and score it before and after",

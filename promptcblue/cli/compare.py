@@ -17,7 +17,8 @@ def run(arguments: argparse.Namespace) -> None:
     from promptcblue.analysis.comparison import compare_files
     from promptcblue.report.analysis_sheets import comparison_sheet
 
-    comparison = compare_files([arguments.first, *arguments.others], arguments.gold, seed=arguments.seed)
+    files = [arguments.first, *arguments.others]
+    comparison = compare_files(files, arguments.gold, seed=arguments.seed, suite=arguments.suite)
     if arguments.json:
         print(
             json.dumps({"scores": comparison.scores, "differences": comparison.differences}, indent=2, default=asdict)

@@ -6,8 +6,10 @@ from pathlib import Path
 from promptcblue.errors import InputError
 from promptcblue.report.sheet import FORMS
 from promptcblue.report.table import score_sheet
+from promptcblue.scoring.entries import FACETS
 from promptcblue.scoring.grading import Graded
 from promptcblue.scoring.scores import scores_of
+from promptcblue.tasks.suites import SUITES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     views = parser.add_mutually_exclusive_group()
     views.add_argument("--intervals", action="store_true", help="add 95%% bootstrap intervals")
     views.add_argument("--errors", action="store_true", help="count the kinds of error in place of the scores")
-    views.add_argument("--by", choices=["label", "template", "length"], help="give each task's score in parts")
+    views.add_argument("--by", choices=["label", "template", "length", *FACETS], help="give each task's score in parts")
 
 
 def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +29,8 @@ def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
             raise ValueError(text)
         return int(text)
 
-    parser.add_argument("--gold", type=Path, help="rows or a structured file (default: the predictions' `target`)")
+    parser.add_argument("--gold", type=Path, help="rows, a structured file or CMB's key (default: the rows' `target`)")
+    parser.add_argument("--suite", type=str.lower, choices=SUITES, help="only this suite's tasks, by its own rules")
     parser.add_argument("--seed", type=seed, default=0, help="of the resampling (default: 0)")
 
 
@@ -38,7 +41,7 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    graded = Graded.read(arguments.predictions, arguments.gold)
+    graded = Graded.read(arguments.predictions, arguments.gold, arguments.suite)
     if arguments.errors or arguments.by:
         _show_analysis(graded, arguments)
         return

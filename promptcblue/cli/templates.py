@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _preview(task: Task, pool: list[Template], text: str) -> None:
     values = {slot: f"{{{slot}}}" for slot in task.inputs}
-    values |= {"text": text, "choices": "，".join(every_label(task)[0]) or "{choices}"}
+    values |= {"text": text, "choices": task.list_of(every_label(task)[0]) or "{choices}"}
     reserved = split_reserved(pool)[1]
     for template in pool:
         marks = ["reserved on request"] * (template in reserved) + ["instruction first"] * template.shares_prefix(task)

@@ -13,7 +13,10 @@ Result = dict[str, Any]
 """The fields that generation adds to a row."""
 RESULT_FIELDS = ("prediction", "cut_off", "trimmed", "generation")
 USUAL_ANSWER_LIMIT = 512
-THINK_FIRST = "先在<think>和</think>之间逐步分析，然后只写出答案。\n\n"
+THINK_FIRST = {
+    "zh": "先在<think>和</think>之间逐步分析，然后只写出答案。\n\n",
+    "en": "First reason step by step between <think> and </think>, then write only the answer.\n\n",
+}
 
 
 class Answerer(ABC):
@@ -22,10 +25,7 @@ class Answerer(ABC):
     tasks: Mapping[str, Any] = MappingProxyType({})
     """What training recorded about each task."""
     process = 0
-
-    @abstractmethod
-    def worded(self, prompt: str) -> str:
-        """A prompt with any instruction that the settings call for."""
+    must_be_told_to_think: bool
 
     @abstractmethod
     def fits(self, row: Row) -> bool:

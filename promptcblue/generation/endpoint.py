@@ -12,7 +12,7 @@ import openai
 
 from promptcblue.errors import InputError, listing
 from promptcblue.files import short_hash
-from promptcblue.generation.answerer import THINK_FIRST, USUAL_ANSWER_LIMIT, Answerer, Result
+from promptcblue.generation.answerer import USUAL_ANSWER_LIMIT, Answerer, Result
 from promptcblue.postprocess.text import without_thinking
 from promptcblue.rows import Row
 from promptcblue.settings import GenerateSettings
@@ -37,6 +37,7 @@ class Endpoint(Answerer):
         self._client = openai.OpenAI(base_url=self._url.geturl(), api_key="none", http_client=transport, **options)
         self._fields, self._prompts = _request_fields(settings), list[str]()
         self._refused: set[str] = set()
+        self.must_be_told_to_think = settings.reasoning
 
     def _own_headers(self, request: Any) -> None:
         """The client adds whatever OpenAI's own variables hold, which may be another company's key."""
@@ -44,9 +45,6 @@ class Endpoint(Answerer):
             del request.headers[name]
         if self._key:
             request.headers["authorization"] = f"Bearer {self._key}"
-
-    def worded(self, prompt: str) -> str:
-        return THINK_FIRST + prompt if self.settings.reasoning else prompt
 
     def fits(self, row: Row) -> bool:
         """The server's tokenizer is unknown, so a character counts as a token."""

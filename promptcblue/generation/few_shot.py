@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from promptcblue.building.selection import taking_labels_in_turn
 from promptcblue.errors import InputError
-from promptcblue.generation.answerer import Answerer
+from promptcblue.generation.answerer import THINK_FIRST, Answerer
 from promptcblue.row_sources import read_rows
 from promptcblue.rows import Row, with_targets
 from promptcblue.terminal import say
@@ -56,8 +56,13 @@ class Prompter:
     def _after(self, row: Row, used: list[Row]) -> Row:
         # The nearest stands next to the question. Fixed ones keep their order, so that fewer are still a shared prefix.
         ordered = used[::-1] if self._settings.shot_choice == "similar" else used
-        solved = "".join(f"{each.prompt.strip()}\n{each.target.strip()}\n\n" for each in ordered)
-        return replace(row, fields=row.fields | {"input": self._answerer.worded(solved + row.prompt)})
+        solved = "".join(f"{each.prompt.strip()}\n{self._thought(each)}{each.target.strip()}\n\n" for each in ordered)
+        instruction = THINK_FIRST[row.task.suite.language] * self._answerer.must_be_told_to_think
+        return replace(row, fields=row.fields | {"input": instruction + solved + row.prompt})
+
+    def _thought(self, solved: Row) -> str:
+        explanation = str(solved.fields.get("explanation") or "").strip()
+        return f"<think>{explanation}</think>\n" if explanation and self._settings.reasoning else ""
 
 
 def _is_same(row: Row, other: Row) -> bool:

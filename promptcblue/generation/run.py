@@ -1,6 +1,7 @@
 """One generation job, from a file of rows to a file of predictions."""
 
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,12 @@ def generate(settings: GenerateSettings) -> Path:
     rows = read_rows(data)
     for source in filter(None, (data, settings.demonstrations)):
         check_output(out, source)
+    return answer_rows(answerer, rows)
+
+
+def answer_rows(answerer: Answerer, rows: list[Row], read: Callable[[Result], Result] = dict) -> Path:
+    """The resumable job itself. `read` gives the fields to write for a result."""
+    settings, out = answerer.settings, answerer.settings.out
     shown = Prompter(answerer).show(rows)
     answerer.prepare(rows, [row for row, _ in shown])
     generated_by = _signature(settings, answerer.signature(), rows)
@@ -55,7 +62,8 @@ def generate(settings: GenerateSettings) -> Path:
             bar.advance(progress)
     answerer.wait_for_others()
     if answerer.process == 0:
-        _finish(out, rows, earlier | journal.results(), journal, generated_by)
+        results = {index: read(result) for index, result in (earlier | journal.results()).items()}
+        _finish(out, rows, results, journal, generated_by)
     answerer.wait_for_others()
     return out
 

@@ -14,6 +14,7 @@ class Metric:
     """From a row's gold and predicted answers."""
     from_sums: Callable[[Tally], dict[str, Any]]
     """It keeps to arithmetic, so that it also takes arrays of resampled sums."""
+    lowest: float = 0
 
     def __call__(self, pairs: Iterable[tuple[Any, Any]]) -> dict[str, float]:
         sums: dict[Hashable, float] = defaultdict(float)

@@ -9,11 +9,15 @@ from typing import Any
 from promptcblue.postprocess.attributes import Attributes
 from promptcblue.postprocess.candidates import Candidates
 from promptcblue.postprocess.decision_tree import DecisionTree
+from promptcblue.postprocess.english import EnglishLabel, LabelSet, Phrases
 from promptcblue.postprocess.entities import Entities
 from promptcblue.postprocess.events import Events
+from promptcblue.postprocess.excerpt import Excerpt
 from promptcblue.postprocess.free_text import FreeText
 from promptcblue.postprocess.label import Label
+from promptcblue.postprocess.options import Options
 from promptcblue.postprocess.question import Question
+from promptcblue.postprocess.rating import Rating
 from promptcblue.postprocess.report import Report
 from promptcblue.postprocess.shape import Shape
 from promptcblue.postprocess.triples import CausalTriples, Triples
@@ -26,10 +30,16 @@ SHAPES: dict[str, type[Shape]] = {
     "candidates": Candidates,
     "causal_triples": CausalTriples,
     "decision_tree": DecisionTree,
+    "english_label": EnglishLabel,
     "entities": Entities,
     "events": Events,
+    "excerpt": Excerpt,
     "free_text": FreeText,
     "label": Label,
+    "label_set": LabelSet,
+    "options": Options,
+    "phrases": Phrases,
+    "rating": Rating,
     "report": Report,
     "triples": Triples,
 }

@@ -39,7 +39,7 @@ class Entities(ItemList):
         headings = [f"{kind}实体：" for kind in question.choices or self.labels]
         lines = line_for_each(headings, listed("MENTION", "，") + "?", limits.order and bool(question.choices))
         answer = f'{literal(self.nothing)} | {literal(self.lead_in)} "\\n" {lines}'
-        return with_mentions(answer, limits.text or question.prompt, limits, without="，")
+        return with_mentions(answer, question.source, limits, without="，")
 
     def _read_items(self, text: str, question: Question) -> list[Item] | None:
         vocabulary = self.vocabulary.including(question.choices)

@@ -12,8 +12,6 @@ from dataclasses import dataclass
 class Limits:
     """What a row's answer must keep to, beside its shape's wording."""
 
-    text: str = ""
-    """The source text, if the row gives it apart from its prompt."""
     not_in_list: str | None = None
     spans: bool = True
     """Mentions are parts of the source text."""
@@ -45,9 +43,11 @@ def line_for_each(headings: Sequence[str], body: str, in_order: bool) -> str:
     return listed(f"({one_of(headings)} {body})", "\n")
 
 
-def with_mentions(answer: str, source: str, limits: Limits, without: str = "", stop: str = "") -> str:
+def with_mentions(
+    answer: str, source: str, limits: Limits, without: str = "", stop: str = "", unit: str = "chars"
+) -> str:
     """Define the `MENTION` that an answer refers to. A free one would run on over `stop`, the word that follows it."""
     mention = f"/[^\\s，。{without}][^\\n{without}]*/"
     if limits.spans and source:
-        return f"{answer}\nMENTION: SPAN & {mention}\nSPAN: %regex {json.dumps({'substring_chars': source})}"
+        return f"{answer}\nMENTION: SPAN & {mention}\nSPAN: %regex {json.dumps({f'substring_{unit}': source})}"
     return f"{answer}\nMENTION: {mention}" + (f" & ~/.*{stop}.*/" if stop else "")

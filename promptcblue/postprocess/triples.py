@@ -96,9 +96,7 @@ class Triples(_Relations):
         headings = [self._render_group(relation, []) for relation in question.choices or self.labels]
         pairs = '("头实体为" " "? MENTION "，尾实体为" " "? MENTION "。")*'
         lines = line_for_each(headings, pairs, limits.order and bool(question.choices))
-        return with_mentions(
-            f"{literal(self.nothing)} | {lines}", limits.text or question.prompt, limits, "。", "尾实体"
-        )
+        return with_mentions(f"{literal(self.nothing)} | {lines}", question.source, limits, "。", "尾实体")
 
 
 class CausalTriples(_Relations):
@@ -116,7 +114,7 @@ class CausalTriples(_Relations):
         relation, pair = one_of(self.labels), '"头实体：" MENTION "；尾实体：" MENTION'
         triple = f'({pair} | "头实体：" MENTION "；尾三元组：" {pair} "；关系：" {relation})'
         groups = listed(f'("根据给定的文本抽取的" {relation} "三元组如下：" ("\\n" {triple})+)', "\n")
-        return with_mentions(f"{literal(self.nothing)} | {groups}", limits.text or question.prompt, limits, stop="；尾")
+        return with_mentions(f"{literal(self.nothing)} | {groups}", question.source, limits, stop="；尾")
 
     def _render_triple(self, triple: Item) -> str:
         tail = triple["object"]

@@ -34,9 +34,7 @@ class Vocabulary:
         self.labels = tuple(labels)
         self._editions = editions or {}
         self._synonyms = synonyms or {}
-        self._label_of = {
-            fold(word): label for label in labels for word in (*self._spellings(label), *self._synonyms.get(label, ()))
-        }
+        self._label_of = {fold(word): label for label in labels for word in self.words_for(label)}
         self._with_labels = functools.lru_cache(maxsize=256)(self._extend)
 
     @functools.cached_property
@@ -46,6 +44,9 @@ class Vocabulary:
 
     def label_of(self, word: str) -> str | None:
         return self._label_of.get(fold(word))
+
+    def words_for(self, label: str) -> list[str]:
+        return [*self._spellings(label), *self._synonyms.get(label, ())]
 
     def broadened(self, label: str) -> str:
         """The wider label that covers this one where the native data cannot tell it from another, else itself."""

@@ -1,9 +1,10 @@
 """Comparisons, error kinds and breakdowns as tables."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from promptcblue.analysis.breakdown import BREAKDOWNS
-from promptcblue.analysis.comparison import OVERALL, Comparison, Interval
+from promptcblue.analysis.comparison import Comparison, Interval
 from promptcblue.analysis.misses import KINDS, misses_of
 from promptcblue.report.sheet import Sheet
 from promptcblue.report.table import incomplete_note
@@ -36,10 +37,10 @@ def comparison_sheet(comparison: Comparison) -> Sheet:
         for task, difference in differences.items():
             scores = [f"{comparison.scores[name][task].value:.2f}" for name in (first, file)]
             cells = [file, task, *scores, f"{difference.value:+.2f}", *interval_cells(difference, "+")]
-            (sheet.totals if task == OVERALL else sheet.rows).append(
+            (sheet.totals if task in comparison.overalls else sheet.rows).append(
                 [*cells, f"{difference.p_value:.4f}", difference.verdict]
             )
-        sheet.notes.append(_in_words(comparison, file))
+        sheet.notes += _in_words(comparison, file)
     sheet.notes += [
         *incomplete_notes(comparison),
         "p comes from a paired permutation test, with Holm's correction for all tasks and files. The intervals are "
@@ -54,16 +55,17 @@ def incomplete_notes(comparison: Comparison) -> list[str]:
     return [f"{name} is {incomplete_note(count)}" for name, count in failed.items() if count]
 
 
-def _in_words(comparison: Comparison, file: str) -> str:
-    (first, *_), by_task = comparison.files, dict(comparison.differences[file])
-    overall = by_task.pop(OVERALL).verdict
-    named = {
-        verdict: [task for task, each in by_task.items() if each.verdict == verdict] for verdict in ("better", "worse")
-    }
-    real = [f"{verdict} on {', '.join(tasks)}" for verdict, tasks in named.items() if tasks]
-    noise = len(by_task) - sum(map(len, named.values()))
-    parts = [*real, *[f"within noise on {noise} of {len(by_task)} tasks"] * bool(noise)]
-    return f"{file} is {overall} {'of' if overall == 'within noise' else 'than'} {first} overall: {'; '.join(parts)}."
+def _in_words(comparison: Comparison, file: str) -> Iterator[str]:
+    (first, graded), *_ = comparison.files.items()
+    verdicts = {name: difference.verdict for name, difference in comparison.differences[file].items()}
+    for (suite, tasks), name in zip(graded.suites.items(), comparison.overalls, strict=True):
+        named = {verdict: [task for task in tasks if verdicts[task] == verdict] for verdict in ("better", "worse")}
+        real = [f"{verdict} on {', '.join(own)}" for verdict, own in named.items() if own]
+        noise = len(tasks) - sum(map(len, named.values()))
+        parts = [*real, *[f"within noise on {noise} of {len(tasks)} tasks"] * bool(noise)]
+        verdict = f"{verdicts[name]} {'of' if verdicts[name] == 'within noise' else 'than'}"
+        where = f" on {suite.title}" * (len(graded.suites) > 1)
+        yield f"{file} is {verdict} {first} overall{where}: {'; '.join(parts)}."
 
 
 def error_sheet(graded: Graded) -> Sheet:
@@ -79,5 +81,5 @@ def breakdown_sheet(graded: Graded, by: str) -> Sheet:
     for name, task in graded.tasks.items():
         sheet.rows += [[name, part.name, str(part.size), f"{part.score:.2f}"] for part in BREAKDOWNS[by](task)]
     if not sheet.rows:
-        sheet.notes.append(f"These rows have no {'prompts' if by == 'length' else by + 's'} to tell apart.")
+        sheet.notes.append(f"These rows have no {'prompt' if by == 'length' else by} to be sorted by.")
     return sheet

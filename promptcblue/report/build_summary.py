@@ -6,10 +6,12 @@ from typing import Any
 from promptcblue.report.sheet import Sheet
 from promptcblue.sources.example import SPLITS
 
+_PLACES_SHOWN = 6
+
 
 def print_summary(summary: dict[str, Any], out: Path) -> None:
     table = Sheet(["Task"], ["Train", "Dev", "Test", "Labels", "Longest prompt", "Ceiling"])
-    notes = ["The ceiling is the score of the targets themselves against `gold`, on dev or else on train."]
+    notes = ["The ceiling is the score of the targets themselves against `gold`, on the first of dev, train and test."]
     for name, task in summary["tasks"].items():
         splits = task["splits"]
         labels = {label for split in splits.values() for label in split["labels"]}
@@ -28,4 +30,8 @@ def print_summary(summary: dict[str, Any], out: Path) -> None:
 
 
 def _some(places: list[str]) -> str:
-    return places[0] + (f" and {len(places) - 1:,} more" if len(places) > 1 else "")
+    """The first place, and a few more of the same file by their ids alone."""
+    file = places[0].rpartition(", ")[0]
+    more = [place.removeprefix(f"{file}, ") for place in places[1:_PLACES_SHOWN] if place.startswith(f"{file}, ")]
+    left = len(places) - 1 - len(more)
+    return ", ".join([places[0], *more]) + (f" and {left:,} more" if left else "")

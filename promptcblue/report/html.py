@@ -9,16 +9,18 @@ from typing import Any
 import jinja2
 
 from promptcblue.analysis.breakdown import BREAKDOWNS, confusion
-from promptcblue.analysis.comparison import OVERALL, Comparison, compare_files
+from promptcblue.analysis.comparison import Comparison, compare_files
 from promptcblue.analysis.misses import KINDS, items_of, misses_of
 from promptcblue.analysis.resampling import fullest
 from promptcblue.files import check_output, read_toml, write_keeping_earlier
 from promptcblue.report.curves import charts, run_behind
 from promptcblue.report.sheet import Sheet
+from promptcblue.report.table import published_figures
 from promptcblue.runs import read_run
 from promptcblue.scoring.entries import Entry
 from promptcblue.scoring.grading import GradedTask
 from promptcblue.scoring.scores import scores_of
+from promptcblue.tasks.suites import OVERALL, read_suite
 from promptcblue.terminal import say
 
 _HERE = Path(__file__).parent
@@ -32,6 +34,7 @@ def write_report(
     runs: Sequence[str | Path] = (),
     with_text: bool = True,
     seed: int = 0,
+    suite: str | None = None,
 ) -> Path:
     """Write the page for one or more files of predictions on the same rows.
 
@@ -43,7 +46,8 @@ def write_report(
         check_output(Path(out), Path(source))
     for run in runs:
         read_run(Path(run))
-    return write_page(compare_files(predictions, gold, seed=seed), Path(out), list(map(Path, runs)), with_text)
+    comparison = compare_files(predictions, gold, seed=seed, suite=suite)
+    return write_page(comparison, Path(out), list(map(Path, runs)), with_text)
 
 
 def write_page(
@@ -51,14 +55,17 @@ def write_page(
 ) -> Path:
     files, versions = comparison.files, comparison.versions
     misses = {name: [misses_of(graded) for graded in own] for name, own in versions.items()}
+    scores = [scores_of(graded) for graded in files.values()]
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(_HERE / "page"), autoescape=True)
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     page = environment.get_template("page.html").render(
         comparison=comparison,
         names=list(files),
         overall=OVERALL,
+        suites={name: read_suite(name)[0] for name in scores[0].suites},
+        beside=published_figures(scores[0]),
         summary=summary,
-        scores=[scores_of(graded) for graded in files.values()],
+        scores=scores,
         kinds=KINDS,
         errors={name: [Counter(k for unit in file for k in unit) for file in own] for name, own in misses.items()},
         details={name: _details(own) for name, own in versions.items()},

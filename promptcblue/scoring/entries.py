@@ -11,6 +11,8 @@ from promptcblue.postprocess import Question
 from promptcblue.rows import Row, checked_rows, how_built, with_targets
 from promptcblue.tasks import Task, find_task
 
+FACETS = ("category", "subcategory", "subject", "type")
+
 
 @dataclass(frozen=True, slots=True)
 class Entry:
@@ -45,6 +47,11 @@ class Entry:
         """For one of several rows that divide a text's labels: the text's `example`, and its `number` `of` how many."""
         return self.built.get("group")
 
+    @property
+    def facets(self) -> dict[str, str]:
+        """What its suite sorts a row by, such as its category."""
+        return facets if isinstance(facets := self.fields.get("facets"), dict) else {}
+
     def parse(self, task: Task) -> Any | None:
         return task.shape.parse(self.text or "", self.question or Question())
 
@@ -58,7 +65,10 @@ class AnswerFile:
 
     @classmethod
     def read(cls, path: Path) -> "AnswerFile":
-        records = list(read_json_objects(path))
+        return cls.of(path, list(read_json_objects(path)))
+
+    @classmethod
+    def of(cls, path: Path, records: list[tuple[int, dict[str, Any]]]) -> "AnswerFile":
         only = records[0][1] if len(records) == 1 else {}
         if only and all(isinstance(entries, list) for entries in only.values()):
             return cls(path, [], only)
@@ -109,7 +119,7 @@ class AnswerFile:
 
     def _row_entries(self, text_field: str) -> Iterator[tuple[Task, Entry]]:
         for row in self.rows:
-            question = Question(row.prompt, row.choices, row.target if text_field == "prediction" else "")
+            question = Question(row.prompt, row.choices, row.target if text_field == "prediction" else "", row.text)
             text = row.fields.get(text_field) or ""
             yield row.task, Entry(row.origin, row.fields.get("sample_id"), text, None, question, row.fields)
 

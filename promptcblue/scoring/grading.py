@@ -1,15 +1,20 @@
 """A file of predictions read against its gold, before anything is counted."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from promptcblue.errors import InputError
+from promptcblue.errors import InputError, suggest
+from promptcblue.files import read_json_objects
 from promptcblue.rows import text_in
 from promptcblue.scoring.entries import AnswerFile, Entry
 from promptcblue.scoring.pairing import read_answers
-from promptcblue.tasks import Task, all_tasks
+from promptcblue.scoring.spans import spans_of
+from promptcblue.sources.cmb import EXAM, Key
+from promptcblue.tasks import Task, tasks_of
+from promptcblue.tasks.suites import SUITES, Suite, read_suite
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,14 @@ class GradedTask:
     def failed(self) -> int:
         return sum(bool(entry.generation.get("failure")) for entry in self.predictions)
 
+    def pairs_by(self, name_of: Callable[[Entry], str]) -> dict[str, list[tuple[Any, Any | None]]]:
+        """Without the rows that have no name. A text that is asked in several rows counts with the first."""
+        parts: dict[str, list[tuple[Any, Any | None]]] = {}
+        for unit, pair in zip(self.units, self.pairs, strict=True):
+            if name := name_of(self.rows[unit[0]]):
+                parts.setdefault(name, []).append(pair)
+        return parts
+
     def joined(self, unit: list[int], side: int) -> Any:
         """A unit's gold (side 0) or predicted (side 1) answer."""
         parts = [self.answers[index][side] for index in unit]
@@ -59,7 +72,16 @@ class GradedTask:
         return (len(self.task.inputs) == 1 and text_in(row.fields)) or row.prompt
 
     def _scored(self, unit: list[int], side: int) -> Any | None:
-        return None if (answer := self.joined(unit, side)) is None else self.task.shape.scored(answer)
+        if (answer := self.joined(unit, side)) is None:
+            return None
+        if self.task.metric == "span_f1":
+            given = [item for index in unit for item in self.gold[index].fields.get("gold") or ()] if side == 0 else []
+            row = self.rows[unit[0]]
+            return spans_of(given or answer, text_in(row.fields) or row.prompt, self.task.suite.language == "en")
+        if self.task.suite.rescores and isinstance(answer, str):
+            # An answer that is no native label is a miss, and not a class of its own.
+            return label if (label := self.task.label_for(answer)) in self.task.offered_labels else None
+        return self.task.shape.scored(answer)
 
 
 @dataclass(frozen=True)
@@ -70,22 +92,65 @@ class Graded:
     unanswered: list[str]
 
     @classmethod
-    def read(cls, predictions: str | Path, gold: str | Path | None = None) -> "Graded":
+    def read(cls, predictions: str | Path, gold: str | Path | None = None, suite: str | None = None) -> "Graded":
         answers = AnswerFile.read(Path(predictions))
         key = _read_gold(answers, gold)
+        if suite is not None:
+            answers, key = _within(suite, answers), _within(suite, key)
         predicted, expected = answers.predictions(key.tasks), key.gold(answers.tasks)
         tasks = {
             key.name_of(task) if task in expected else task.name: GradedTask(
                 task, expected.get(task, []), predicted[task]
             )
-            for task in dict.fromkeys([*filter(predicted.__contains__, all_tasks()), *predicted])
+            for task in sorted(predicted, key=_table_order)
         }
         return cls(answers, key, tasks, [key.name_of(task) for task in expected if task not in predicted])
+
+    @property
+    def suites(self) -> dict[Suite, list[str]]:
+        """The names of each suite's tasks."""
+        names: dict[Suite, list[str]] = {}
+        for name, graded in self.tasks.items():
+            names.setdefault(graded.task.suite, []).append(name)
+        return names
+
+
+def _table_order(task: Task) -> tuple[int, int]:
+    """Users' own tasks come after the built-in ones of their suite."""
+    listed = tasks_of(task.suite.name)
+    return SUITES.index(task.suite.name), listed.index(task) if task in listed else len(listed)
+
+
+def _within(suite: str, file: AnswerFile) -> AnswerFile:
+    """The file's part of one suite, under that suite's rules."""
+    if suite not in SUITES:
+        raise InputError(f"There is no suite {suite!r}. {suggest(suite, SUITES)}")
+    about, tasks = read_suite(suite)[0], {task.name: task for task in tasks_of(suite)}
+    if about.rescores:
+        rows = [
+            replace(r, task=tasks[r.task.name]) for r in file.rows if r.task.name in tasks and not r.task.definition
+        ]
+        unfit = [row.origin for row in rows if row.built.get("labels") in (None, "sampled")]
+        if unfit or not file.rows:
+            raise InputError(
+                f"{next(iter(unfit), file.path)}: {about.title}'s rules need rows that `promptcblue build` made with "
+                "every label on offer. Build from the download, and generate from those rows."
+            )
+    else:
+        rows = [row for row in file.rows if row.task.suite is about]
+    names = {name for task in tasks.values() for name in (task.name, *task.other_names)}
+    structured = {name: entries for name, entries in file.structured.items() if name in names}
+    if not (rows or structured):
+        raise InputError(f"{file.path} has no task of {about.title}. Drop --suite, or name another file.")
+    return AnswerFile(file.path, rows, structured)
 
 
 def _read_gold(answers: AnswerFile, gold: str | Path | None) -> AnswerFile:
     if gold is not None:
-        key = AnswerFile.read(Path(gold))
+        records = list(read_json_objects(Path(gold)))
+        if records and Key.holds(records[0][1]):
+            return _with_key(answers, Key.of(str(gold), [record for _, record in records]))
+        key = AnswerFile.of(Path(gold), records)
         if key.has_predictions and answers.rows and not answers.has_predictions:
             # Taken as given, this would score the gold against itself.
             raise InputError(f"{gold} holds the predictions and {answers.path} does not. Swap the two files.")
@@ -101,3 +166,15 @@ def _read_gold(answers: AnswerFile, gold: str | Path | None) -> AnswerFile:
             "Name it with --gold FILE, or write the leaderboard's file with `promptcblue parse`."
         )
     return answers
+
+
+def _with_key(answers: AnswerFile, key: Key) -> AnswerFile:
+    """The rows, with the answers that CMB's key gives to their ids."""
+    if not (answers.has_predictions and any(row.task is EXAM for row in answers.rows)):
+        raise InputError(f"{key.file} is a key to CMB-Exam, and {answers.path} has no predictions for that task.")
+    rows = list(answers.rows)
+    for index, row in enumerate(rows):
+        if row.task is EXAM:
+            answer = key.answer_to(row.fields.get("id"), row.fields.get("facets") or {})
+            rows[index] = replace(row, fields=row.fields | {"target": answer, "gold": answer})
+    return AnswerFile(Path(key.file), rows, {})

@@ -58,7 +58,7 @@ def _gold_answer(task: Task, gold: Entry, question: Question) -> Any:
     if gold.text is not None:
         answer = task.shape.parse(gold.text, question) if gold.text.strip() else task.shape.blank()
     # An empty label would silently become the default one, and a report without sections has nothing to score.
-    is_empty_structure = gold.text is None and not answer and not task.shape.may_be_empty
+    is_empty_structure = gold.text is None and answer == task.shape.blank() and not task.shape.may_be_empty
     if answer is None or is_empty_structure:
         raise InputError(
             f"{gold.origin}: the gold answer is empty or is not a {task.name} answer to this prompt. "

@@ -1,16 +1,18 @@
 """Scoring a file of predictions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from promptcblue import __version__
+from promptcblue.errors import InputError
 from promptcblue.files import sha256_of
 from promptcblue.metrics import METRICS, SLOW_DETAILS
 from promptcblue.rows import Row
 from promptcblue.scoring.entries import AnswerFile
 from promptcblue.scoring.grading import Graded, GradedTask
+from promptcblue.tasks.suites import HOME
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,11 @@ class TaskScore:
     failed: int
     """Rows that an endpoint did not answer."""
     details: dict[str, float]
+    suite: str = HOME
+    ceiling: float | None = None
+    """What the targets themselves score, where that is below 100 and the task is not PromptCBLUE's."""
+    facets: dict[str, dict[str, float]] = field(default_factory=dict)
+    """The score by category, type and the like, where the suite sorts its rows."""
 
 
 @dataclass(frozen=True)
@@ -41,31 +48,45 @@ class Scores:
     """Tasks that are in the gold but not in the predictions."""
 
     @property
+    def suites(self) -> dict[str, float]:
+        """Each suite's overall: the plain mean over its tasks that are present."""
+        names = dict.fromkeys(task.suite for task in self.tasks.values())
+        return {name: fmean(task.score for task in self.tasks.values() if task.suite == name) for name in names}
+
+    @property
     def overall(self) -> float:
-        """The plain mean over the tasks present."""
-        return fmean(task.score for task in self.tasks.values())
+        """That of the only suite. Suites are never averaged."""
+        if len(self.suites) > 1:
+            raise InputError(f"These scores are of {' and '.join(self.suites)}. Use `suites`, which has each overall.")
+        return next(iter(self.suites.values()))
 
     def as_dict(self) -> dict[str, Any]:
-        tasks = {name: dict(vars(task)) for name, task in self.tasks.items()}
+        tasks = {
+            name: {k: v for k, v in vars(task).items() if v not in (None, {})} for name, task in self.tasks.items()
+        }
         for fields in tasks.values():
-            fields |= fields.pop("details")
-        return {"overall": self.overall, "signature": self.signature, "tasks": tasks, "unanswered": self.unanswered}
+            fields |= fields.pop("details", {})
+        overall = {"overall": self.overall if len(self.suites) == 1 else None, "suites": self.suites}
+        return overall | {"signature": self.signature, "tasks": tasks, "unanswered": self.unanswered}
 
 
-def score_files(predictions: str | Path, gold: str | Path | None = None, *, details: bool = False) -> Scores:
+def score_files(
+    predictions: str | Path, gold: str | Path | None = None, *, details: bool = False, suite: str | None = None
+) -> Scores:
     """Score predictions against `gold`, or against their own `target` fields.
 
     Args:
         details: Also compute ROUGE-1 and ROUGE-2, which take longer than all the rest.
+        suite: Score only this suite's tasks, by its rules.
 
     Raises:
         InputError: A file is broken, predictions or gold are missing, or the rows do not correspond.
     """
-    return scores_of(Graded.read(predictions, gold), details)
+    return scores_of(Graded.read(predictions, gold, suite), details)
 
 
 def scores_of(graded: Graded, details: bool = False) -> Scores:
-    tasks = {name: _score_task(task, details) for name, task in graded.tasks.items()}
+    tasks = {name: replace(_score_task(task, details), ceiling=_ceiling(task)) for name, task in graded.tasks.items()}
     built = {str(row.built.get("labels")) for task in graded.tasks.values() for row in task.rows if row.built}
     signature = _signature(graded.answers, graded.key, tasks, built)
     return Scores(tasks, signature, bool(graded.answers.rows), bool(built), graded.unanswered)
@@ -92,7 +113,22 @@ def _score_task(graded: GradedTask, details: bool) -> TaskScore:
         looped=sum(bool(entry.generation.get("looped")) for entry in predictions),
         failed=graded.failed,
         details={name: 100 * value for name, value in values.items()},
+        suite=task.suite.name,
+        facets={facet: _scores_by(graded, facet) for facet in graded.rows[0].facets},
     )
+
+
+def _scores_by(graded: GradedTask, facet: str) -> dict[str, float]:
+    parts = graded.pairs_by(lambda row: str(row.facets.get(facet, "")))
+    return {name: 100 * METRICS[graded.task.metric](pairs)["score"] for name, pairs in parts.items()}
+
+
+def _ceiling(graded: GradedTask) -> float | None:
+    """Only a list of items can lose something on its way through text."""
+    if graded.task.suite.name == HOME or not graded.task.shape.item_fields or not graded.gold[0].built:
+        return None
+    score = 100 * METRICS[graded.task.metric](replace(graded, predictions=graded.gold).pairs)["score"]
+    return score if round(score, 2) < 100 else None
 
 
 def _signature(answers: AnswerFile, key: AnswerFile, tasks: dict[str, TaskScore], built: set[str]) -> str:
@@ -102,8 +138,10 @@ def _signature(answers: AnswerFile, key: AnswerFile, tasks: dict[str, TaskScore]
         "tasks": len(tasks),
         "rows": sum(task.rows for task in tasks.values()),
         "predictions": sha256_of(answers.path)[:12],
-        "gold": "own-targets" if key is answers else sha256_of(key.path)[:12],
+        "gold": "own-targets" if key.path == answers.path else sha256_of(key.path)[:12],
     }
+    if (suites := dict.fromkeys(task.suite for task in tasks.values())).keys() != {HOME}:
+        parts["suites"] = ",".join(suites)
     if built:
         parts["built"] = "sampled-labels" if "sampled" in built else "all-labels"
     sources = sorted({str(row.fields["generated_by"]) for row in answers.rows if "generated_by" in row.fields})

@@ -3,14 +3,12 @@
 import random
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
-from promptcblue.errors import InputError
 from promptcblue.files import Readable, read_json_document, read_json_objects
 from promptcblue.sources import dialogues, texts
 from promptcblue.sources.discovery import Download, Release
 from promptcblue.sources.example import SPLITS, Example, Notes, TaskData
-from promptcblue.sources.native_format import NativeFormat, Record, RecordError
+from promptcblue.sources.native_format import NativeFormat, Record, RecordError, skipping_faults
 from promptcblue.sources.passages import pair_with_passages, read_by_id
 from promptcblue.sources.sheets import read_workbook
 from promptcblue.tasks import Task, all_tasks
@@ -78,26 +76,21 @@ def _read_records(file: Readable) -> list[Record]:
 
 
 def _read_split(layout: NativeFormat, file: Readable, records: list[Record], split: str, notes: Notes) -> list[Example]:
-    examples, reason = [], "it holds no records"
+    examples = []
     for number, record in enumerate(records, start=1):
-        try:
+        with skipping_faults(f"{file}, record {number}", layout.task, notes):
             # Labels in a test file are placeholders, or of unknown origin.
             found = _checked(list(layout.read(record, labelled=split != "test")), layout.task)
             question = layout.question_of(record) if split != "train" else None
-        except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
-            reason = _explain(error, layout.task)
-            notes.skip(f"{file}, record {number}", reason)
-            continue
-        place: dict[str, Any] = {"file": file.name, "record": number, "records": len(records), "examples": len(found)}
-        if isinstance(layout, texts.Spans):
-            place["inclusive_ends"] = layout.inclusive_ends
-        for example in found:
-            example.source_id = f"{file.name}#{number}"
-            if question:
-                example.native = place | {"fields": question} if example is found[0] else place
-        examples += found
-    if not examples:
-        raise InputError(f"{file}: nothing in this file can be built, as {reason}. Compare it with CBLUE's download.")
+            place = {"file": file.name, "record": number, "records": len(records), "examples": len(found)}
+            if isinstance(layout, texts.Spans):
+                place["inclusive_ends"] = layout.inclusive_ends
+            for example in found:
+                example.source_id = f"{file.name}#{number}"
+                if question:
+                    example.native = place | {"fields": question} if example is found[0] else place
+            examples += found
+    notes.check_used(file, bool(examples))
     return examples
 
 
@@ -108,12 +101,6 @@ def _checked(examples: list[Example], task: Task) -> list[Example]:
         if example.answer == "":
             raise RecordError("a record's answer is empty")
     return examples
-
-
-def _explain(error: Exception, task: Task) -> str:
-    if isinstance(error, RecordError):
-        return str(error)
-    return f"a record lacks {error}" if isinstance(error, KeyError) else f"a record is not in {task.name}'s layout"
 
 
 def _read_retrieval(release: Release, corpus: Readable | None, seed: int, notes: Notes) -> dict[str, list[Example]]:

@@ -28,6 +28,11 @@ _USUAL_NAMES = {
     "subject": "subject 头实体",
     "predicate": "predicate relation 关系",
     "object": "object 尾实体",
+    "sample_id": "sample_id id 编号",
+    "fluency": "fluency 流畅性",
+    "relevance": "relevance 相关性",
+    "completeness": "completeness 完整性",
+    "proficiency": "proficiency 专业性",
 }
 _HEADER_WITHIN = 30
 
@@ -55,19 +60,29 @@ class TableRow:
 
 
 class Columns:
-    """The columns that a task can use, and what a table may call them."""
+    """The columns that a table may have, and what it may call them. The first needed one marks its header."""
 
-    def __init__(self, task: Task, mapping: dict[str, str]) -> None:
-        fields = [*task.inputs, "answer", "document", "split", *task.shape.columns]
-        fields += ["candidates"] if task.has_candidates else []
+    def __init__(self, fields: list[str], needed: list[str], mapping: dict[str, str]) -> None:
         if unknown := mapping.keys() - set(fields):
-            raise InputError(f"--columns: {task.name} has no field {min(unknown)}. {suggest(min(unknown), fields)}")
-        self._needed = list(dict.fromkeys(["text", *({"text2"} & {*task.inputs}), *mapping]))
+            raise InputError(f"--columns: there is no field {min(unknown)}. {suggest(min(unknown), fields)}")
+        self._key, self._needed = needed[0], list(dict.fromkeys([*needed, *mapping]))
         self._mapping = mapping
         usual = {
             name: field for field in fields if field not in mapping for name in _USUAL_NAMES.get(field, field).split()
         }
         self._field_of = {_fold(name): field for name, field in (usual | {v: k for k, v in mapping.items()}).items()}
+
+    @classmethod
+    def of(cls, task: Task, mapping: dict[str, str]) -> "Columns":
+        fields = [
+            *task.inputs,
+            "answer",
+            "document",
+            "split",
+            *task.shape.columns,
+            *["candidates"] * task.has_candidates,
+        ]
+        return cls(fields, [slot for slot in task.inputs if slot != "findings"], mapping)
 
     def read(self, path: Path, notes: Notes) -> Iterator[TableRow]:
         """The rows below the header, on every sheet that has one."""
@@ -78,7 +93,7 @@ class Columns:
                 if name in usable or (not usable and sheets[name]):
                     yield from self._below_header(enumerate(sheets[name], start=1), f"{path}[{name}]", name, notes)
                 elif sheets[name]:
-                    notes.skip(f"{path}[{name}]", "this sheet has no text column")
+                    notes.skip(f"{path}[{name}]", f"this sheet has no {self._key} column")
         elif path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
             yield from self._objects(path, notes)
         else:
@@ -91,7 +106,11 @@ class Columns:
         best = max(headers, key=lambda mark: len(set(headers[mark]) - {None}))
         # In a list of texts, a later line may happen to read like a header.
         opens_with_header = self._find_header(itertools.islice(delimited_rows(text.lstrip(), best, ""), 1))
-        if path.suffix.lower() == ".txt" and not (opens_with_header or "\t" in text or self._mapping):
+        if (
+            path.suffix.lower() == ".txt"
+            and self._key == "text"
+            and not (opens_with_header or "\t" in text or self._mapping)
+        ):
             lines = ((number, line.strip()) for number, line in enumerate(text.splitlines(), start=1))
             yield from (TableRow.of(f"{path}:{n}", "", n, [("", "text")], [line]) for n, line in lines if line)
         else:
@@ -109,7 +128,7 @@ class Columns:
     def _find_header(self, rows: Cells) -> list[str | None]:
         with contextlib.suppress(InputError):  # A wrong delimiter can make quotes look broken.
             for _, cells in itertools.islice(rows, _HEADER_WITHIN):
-                if "text" in (fields := self._fields(cells)):
+                if self._key in (fields := self._fields(cells)):
                     return fields
         return []
 
@@ -118,7 +137,7 @@ class Columns:
         above = []
         for _, names in itertools.islice(filled, _HEADER_WITHIN):
             above.append(names)
-            if "text" in self._fields(names):
+            if self._key in self._fields(names):
                 break
         else:
             names = max(above, key=lambda cells: sum(map(bool, cells)), default=[])

@@ -11,7 +11,8 @@ from promptcblue.errors import InputError
 from promptcblue.files import Readable, read_bytes
 from promptcblue.sources.example import SPLITS, Notes
 from promptcblue.sources.sheets import read_workbook
-from promptcblue.tasks import Task, all_tasks
+from promptcblue.tasks import Task, tasks_of
+from promptcblue.tasks.suites import HOME
 
 _LARGEST_ZIP = 4 * 2**30
 _DEEPEST_ZIP = 2  # The download is a zip of one zip per task.
@@ -111,9 +112,9 @@ def _tasks_of(file: Readable) -> list[Task]:
     stem = _plain(name[1]) if name else ""
     if stem != "IMCS":
         # IMCS-V2-NER_test.json and its like are blank submissions, without any text.
-        return [task for task in all_tasks() if _plain(task.name) == stem and not stem.startswith("IMCS")]
+        return [task for task in tasks_of(HOME) if _plain(task.name) == stem and not stem.startswith("IMCS")]
     # The four IMCS tasks share their files, and the download has a copy in each task's folder.
-    sharing = [task for task in all_tasks() if task.name.startswith("IMCS")]
+    sharing = [task for task in tasks_of(HOME) if task.name.startswith("IMCS")]
     folder = _plain(Path(str(file)).absolute().parent.name.removesuffix(".zip"))
     return [task for task in sharing if _plain(task.name) == folder] or sharing
 

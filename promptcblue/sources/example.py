@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from promptcblue.errors import InputError
 from promptcblue.tasks import Task
 
 SPLITS = ("train", "dev", "test")
@@ -20,8 +21,11 @@ class Example:
     """The document or dialogue. A split never divides it."""
     turn: int | None = None
     candidates: tuple[str, ...] = ()
+    """Its own choices: terms, or the letters of its options."""
     native: dict[str, Any] | None = None
     """What a native submission needs to put the answer back."""
+    fields: dict[str, Any] = field(default_factory=dict)
+    """Further fields of its row."""
 
     @property
     def slots(self) -> dict[str, str]:
@@ -50,3 +54,12 @@ class Notes:
 
     def remark(self, place: object, what: str) -> None:
         self.remarks.setdefault(what, []).append(str(place))
+
+    def check_used(self, file: object, is_used: bool) -> None:
+        """Refuse a file of which every record was skipped."""
+        if not is_used:
+            reasons = (reason for reason, places in self.skipped.items() if places[-1].startswith(str(file)))
+            raise InputError(
+                f"{file}: nothing in this file can be built, as {next(reasons, 'it holds no records')}. "
+                "Compare it with the download."
+            )

@@ -1,11 +1,12 @@
 """What a native layout provides: reading a record as examples, and writing answers back into it."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from promptcblue.sources.example import Example
+from promptcblue.sources.example import Example, Notes
 from promptcblue.tasks import Task
 
 Record = dict[str, Any]
@@ -13,6 +14,25 @@ Record = dict[str, Any]
 
 class RecordError(ValueError):
     """A native record cannot be used. The message is the reason, and the rest of the file is still read."""
+
+
+@contextlib.contextmanager
+def skipping_faults(place: str, task: Task, notes: Notes) -> Iterator[None]:
+    """Note a record that cannot be read, and go on."""
+    try:
+        yield
+    except RecordError as error:
+        notes.skip(place, str(error))
+    except KeyError as error:
+        notes.skip(place, f"a record lacks {error}")
+    except (IndexError, TypeError, AttributeError, ValueError):
+        notes.skip(place, f"a record is not in {task.name}'s layout")
+
+
+def label_of(task: Task, code: Any) -> str:
+    if (label := task.label_for(str(code))) is None:
+        raise RecordError(f"{str(code)[:40]!r} is not a label of {task.name}")
+    return label
 
 
 @dataclass(frozen=True)
@@ -41,22 +61,26 @@ class NativeFormat(ABC):
         return answer
 
     def label(self, code: Any) -> str:
-        if (label := self.task.label_for(str(code))) is None:
-            raise RecordError(f"{code!r} is not a label of {self.task.name}")
-        return label
+        return label_of(self.task, code)
 
 
-def occurrences(mention: str, text: str) -> Iterator[tuple[int, int]]:
+def occurrences(mention: str, text: str, whole_words: bool = False) -> Iterator[tuple[int, int]]:
     """Each place of a mention, with an exclusive end."""
     start = text.find(mention) if mention else -1
     while start >= 0:
-        yield start, start + len(mention)
-        start = text.find(mention, start + len(mention))
+        end = start + len(mention)
+        if is_mention := not (whole_words and (_splits_word(text, start) or _splits_word(text, end))):
+            yield start, end
+        start = text.find(mention, end if is_mention else start + 1)
 
 
-def locate(items: list[Record], text: str) -> list[Record]:
+def _splits_word(text: str, place: int) -> bool:
+    return 0 < place < len(text) and text[place - 1 : place + 1].isalnum()
+
+
+def locate(items: list[Record], text: str, whole_words: bool = False) -> list[Record]:
     """Typed mentions with offsets: every occurrence, except those inside a longer mention of the same type."""
-    spans = {(*span, item["type"]) for item in items for span in occurrences(item["entity"], text)}
+    spans = {(*span, item.get("type", "")) for item in items for span in occurrences(item["entity"], text, whole_words)}
     located, reach = [], dict.fromkeys((kind for *_, kind in spans), 0)
     for start, end, kind in sorted(spans, key=lambda span: (span[0], -span[1], span[2])):
         if end > reach[kind]:

@@ -6,8 +6,17 @@ import re
 from promptcblue.errors import InputError, suggest
 from promptcblue.sources.example import SPLITS, Example
 
-_SPLIT_NAMES = {"train": "train 训练 训练集", "dev": "dev val valid validation 验证 验证集", "test": "test 测试 测试集"}
+_SPLIT_NAMES = {
+    "train": "train 训练 训练集",
+    "dev": "dev val valid validation 验证 验证集",
+    "test": "test 测试 测试集",
+}
 _SPLIT_OF = {name: split for split, names in _SPLIT_NAMES.items() for name in names.split()}
+
+
+def split_named(name: str) -> str | None:
+    """The split that a suite's file is named after."""
+    return (_SPLIT_OF | {"training": "train", "devel": "dev", "development": "dev"}).get(name.lower())
 
 
 def split_in_cell(cell: object, origin: str) -> str | None:

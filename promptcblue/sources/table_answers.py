@@ -6,12 +6,16 @@ from typing import Any
 
 from promptcblue.errors import InputError, suggest
 from promptcblue.postprocess import Question
+from promptcblue.postprocess.english import LabelSet
+from promptcblue.postprocess.options import Options
+from promptcblue.postprocess.rating import Rating
 from promptcblue.postprocess.text import means_no_value, split_values
 from promptcblue.sources.columns import TableRow
 from promptcblue.sources.texts import clean_term
 from promptcblue.tasks import Task
 
 TERM_SEPARATOR = re.compile(r"##|[，；;\n]")
+_PLAIN_VALUE = re.compile(r"[\d.]+|[A-Fa-f、，, ]+")
 
 
 def has_answer(task: Task, row: TableRow) -> bool:
@@ -22,10 +26,12 @@ def read_answer(task: Task, row: TableRow, text: str) -> Any:
     """The structured answer, from the `answer` cell (text or JSON) or from a column for each of its parts."""
     cell, shape = row.cells.get("answer", ""), task.shape
     parts = {name: row.cells[name] for name in shape.columns if name in row.cells}
-    if shape.label_field and set(shape.item_fields) - parts.keys() == {shape.label_field}:
+    if shape.columns and set(shape.item_fields) - parts.keys() == {shape.label_field}:
         cell, parts[shape.label_field] = "", cell  # Beside an entity column, one called "label" holds the item's.
     if cell == "":
         answer = _from_columns(task, parts, text)
+    elif isinstance(shape, Options | Rating):
+        answer = shape.parse(str(cell), Question()) if _PLAIN_VALUE.fullmatch(str(cell)) else None
     elif isinstance(shape.blank(), str):
         answer = cell
     elif isinstance(cell, str) and not cell.startswith(("[", "{")):
@@ -75,9 +81,15 @@ def _from_text(task: Task, cell: str, text: str, origin: str) -> Any:
     if task.has_candidates:
         terms = [] if shape.parse(cell, Question()) == [] else TERM_SEPARATOR.split(cell)
         return [term for term in map(clean_term, terms) if term]
+    if isinstance(shape, LabelSet) and cell.lower() != shape.nothing:
+        return [{"label": label.strip().lower()} for label in re.split("[;,\n]", cell) if label.strip()]
     answer = shape.parse(cell, question)
     # The parser passes over a part with an unknown label, so each part must be readable alone.
-    for part in re.split(r"[；;\n]|[，,](?=[^，,：:]{1,12}[：:])", cell) if "entity" in shape.item_fields else []:
+    for part in (
+        re.split(r"[；;\n]|[，,](?=[^，,：:]{1,12}[：:])", cell)
+        if shape.labels and "entity" in shape.item_fields
+        else []
+    ):
         if re.search("[：:]", part) and part.strip() not in text and shape.parse(part, question) is None:
             before, _, after = part.replace(":", "：").rpartition("：")
             _label(task, before.removesuffix("实体") if shape.label_field == "type" else after, origin)

@@ -18,7 +18,7 @@ def read_tables(
     paths: list[Path], task: Task, mapping: dict[str, str], shares: tuple[float, ...] | None, seed: int, notes: Notes
 ) -> dict[str, list[Example]]:
     """Examples by split: the one that a row, its sheet or its file names, else a random one. Unlabelled go to test."""
-    columns = Columns(task, mapping)
+    columns = Columns.of(task, mapping)
     splits: dict[str | None, list[Example]] = {split: [] for split in (*SPLITS, None)}
     for path in paths:
         for split, rows in _by_named_split(list(columns.read(path, notes)), path, shares is None, notes).items():
@@ -109,7 +109,7 @@ def _complete(example: Example, task: Task, origin: str, notes: Notes) -> None:
         notes.remark(
             origin, "no answer, so read as nothing to find; move texts that are not yet labelled to another file"
         )
-    if example.answer and task.shape.label_field == "type":
+    if example.answer and (task.shape.label_field == "type" or task.metric == "span_f1"):
         absent = [item for item in example.answer if item["entity"] not in example.text]
         if absent:
             notes.remark(origin, "an entity is not in its text; check the spelling")

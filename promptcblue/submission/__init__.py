@@ -1,4 +1,4 @@
-"""Predictions as a zip for the PromptCBLUE or the CBLUE leaderboard."""
+"""Predictions as the file for the PromptCBLUE, the CBLUE or the CMB leaderboard."""
 
 from promptcblue.submission.run import submit
 

@@ -9,7 +9,8 @@ from promptcblue.rows import Row
 from promptcblue.scoring.entries import AnswerFile
 from promptcblue.scoring.pairing import check_same_rows
 from promptcblue.submission.script import assemble_script
-from promptcblue.tasks import all_tasks
+from promptcblue.tasks import tasks_of
+from promptcblue.tasks.suites import HOME
 from promptcblue.terminal import say
 
 _OFFICIAL_FIELDS = ("input", "target", "answer_choices", "task_type", "task_dataset", "sample_id")
@@ -45,7 +46,7 @@ def _check_complete(answers: AnswerFile, test: Path | None, partial: bool) -> No
         wanted = list(asked)
     else:
         is_chip = any(row.fields["task_dataset"] in {"CMeIE-V2", *_CHIP_ONLY} for row in answers.rows)
-        wanted = [task for task in all_tasks() if is_chip or task.name not in _CHIP_ONLY]
+        wanted = [task for task in tasks_of(HOME) if is_chip or task.name not in _CHIP_ONLY]
         say("Without --test FILE, only the tasks are checked for completeness, and not their rows.")
     if (missing := [task.name for task in wanted if task not in predicted]) and not partial:
         raise InputError(

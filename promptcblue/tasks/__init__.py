@@ -1,15 +1,14 @@
 """Tasks are data: each TOML entry names an answer shape, its wording and a metric."""
 
 import functools
-import tomllib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
-from pathlib import Path
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from promptcblue.errors import InputError, suggest
 from promptcblue.postprocess import Shape, make_shape
 from promptcblue.postprocess.candidates import Candidates
+from promptcblue.tasks.suites import HOME, SUITES, Suite, read_suite
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +20,7 @@ class Task:
     shape_fields: dict[str, Any]
     metric: str
     task_type: str
+    suite: Suite
     other_names: tuple[str, ...] = ()
     inputs: tuple[str, ...] = ("text",)
     codes: dict[str, str] = field(default_factory=dict)
@@ -30,12 +30,12 @@ class Task:
     """A user's own task as its rows carry it, so that later commands need no flag."""
 
     @classmethod
-    def of(cls, entry: Mapping[str, Any]) -> "Task":
+    def of(cls, entry: Mapping[str, Any], suite: str = HOME) -> "Task":
         """A task from its flat entry. The keys that are not the task's own describe its shape."""
         own = {each.name for each in fields(cls)} - {"shape"}
         shape_fields = {key: value for key, value in entry.items() if key not in own}
         values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in entry.items() if k in own}
-        return cls(shape=make_shape(**shape_fields), shape_fields=shape_fields, **values)
+        return cls(shape=make_shape(**shape_fields), shape_fields=shape_fields, suite=read_suite(suite)[0], **values)
 
     @property
     def has_candidates(self) -> bool:
@@ -63,6 +63,10 @@ class Task:
     def choices_vary(self) -> bool:
         return self.has_candidates or self.samples_labels
 
+    def list_of(self, choices: Iterable[str]) -> str:
+        """The choices as a prompt shows them."""
+        return (", " if self.suite.language == "en" else "，").join(choices)
+
     def label_for(self, written: str) -> str | None:
         """The label of built rows that a native code, a spelling or a synonym stands for."""
         label = self.shape.vocabulary.label_of(written) or self.codes.get(written)
@@ -84,10 +88,17 @@ class Task:
 
 
 @functools.cache
+def tasks_of(suite: str) -> tuple[Task, ...]:
+    about, entries = read_suite(suite)
+    if about.rescores:
+        return tuple(replace(tasks_by_name()[name], suite=about, **entry) for name, entry in entries.items())
+    return tuple(Task.of({"name": name, **entry}, suite) for name, entry in entries.items())
+
+
+@functools.cache
 def all_tasks() -> tuple[Task, ...]:
-    """The built-in tasks, in the order that tables show them."""
-    entries = tomllib.loads(Path(__file__).with_name("promptcblue.toml").read_text(encoding="utf-8"))
-    return tuple(Task.of({"name": name, **entry}) for name, entry in entries.items())
+    """The built-in tasks that rows can name, in the order that tables show them."""
+    return tuple(task for suite in SUITES if not read_suite(suite)[0].rescores for task in tasks_of(suite))
 
 
 @functools.cache
@@ -97,9 +108,8 @@ def tasks_by_name() -> dict[str, Task]:
 
 
 def find_task(name: str, origin: str, own_tasks: Iterable[Task] = ()) -> Task:
-    known = tasks_by_name()
-    if name not in known:
-        known = known | {task.name: task for task in own_tasks}
-    if name not in known:
-        raise InputError(f"{origin}: unknown task {name[:60]!r}. {suggest(name[:60], known)}")
-    return known[name]
+    """A user's own task comes first: its stored rows must keep their meaning when a suite brings the same name."""
+    if task := next((own for own in own_tasks if own.name == name), None) or tasks_by_name().get(name):
+        return task
+    known = [*tasks_by_name(), *(task.name for task in own_tasks)]
+    raise InputError(f"{origin}: unknown task {name[:60]!r}. {suggest(name[:60], known)}")

@@ -6,18 +6,27 @@ from typing import Any, get_args, get_origin
 
 from promptcblue.errors import InputError, suggest
 from promptcblue.postprocess import SHAPES
+from promptcblue.postprocess.label import Label
 from promptcblue.tasks import Task, all_tasks, tasks_by_name
+from promptcblue.tasks.suites import HOME
 
 _KINDS: dict[str, Any] = {
     **dict.fromkeys(("name", "shape", "metric", "task_type", "not_in_list", "default"), str),
-    **dict.fromkeys(("lead_in", "nothing", "item_type"), str),
+    **dict.fromkeys(("lead_in", "nothing", "item_type", "asks_for_one"), str),
     **dict.fromkeys(("labels", "inputs", "sections", "single_fields", "list_fields"), list[str]),
     **dict.fromkeys(("synonyms", "unmarked"), dict[str, list[str]]),
     "codes": dict[str, str],
-    "group_size": int,
+    **dict.fromkeys(("group_size", "highest"), int),
+    "several": bool,
 }
-_EXAMPLES = {"str": '"text"', "list": '["a", "b"]', "dict": 'a table such as { "a" = … }', "int": "a number above 0"}
-_LABEL_METRICS = ("macro_f1", "weighted_f1")
+_EXAMPLES = {
+    "str": '"text"',
+    "list": '["a", "b"]',
+    "dict": 'a table such as { "a" = … }',
+    "int": "a number above 0",
+    "bool": "true or false",
+}
+_LABEL_METRICS = ("macro_f1", "weighted_f1", "accuracy", "relation_f1")
 _defined: dict[str, Task] = {}
 
 
@@ -35,7 +44,7 @@ def _completed(entry: Any, origin: str) -> dict[str, Any]:
     """The definition with every default written out, so that stored rows do not depend on later defaults."""
     if not isinstance(entry, dict) or not isinstance(entry.get("name"), str):
         raise InputError(f"{origin}: a task definition is a table with a name. Build the rows again.")
-    if entry["name"] in tasks_by_name():
+    if (built_in := tasks_by_name().get(entry["name"])) and built_in.suite.name == HOME:
         raise InputError(f'{origin}: {entry["name"]} is a built-in task. Give yours another name = "…".')
     shape = str(entry.get("shape", ""))
     if shape not in SHAPES:
@@ -53,7 +62,7 @@ def _completed(entry: Any, origin: str) -> dict[str, Any]:
     model = next(task for task in all_tasks() if task.shape_fields["shape"] == shape)
     wording = {key: model.shape_fields[key] for key in sorted(shape_keys - {"vocabulary", "default", "unmarked"})}
     completed = {"metric": model.metric, "task_type": model.task_type, **wording, **entry}
-    metrics = _LABEL_METRICS if shape == "label" else (model.metric,)
+    metrics = _LABEL_METRICS if issubclass(SHAPES[shape], Label) else (model.metric,)
     if completed["metric"] not in metrics:
         raise InputError(
             f"{origin}: the shape {shape} cannot be scored by {completed['metric']}. Use {' or '.join(metrics)}."
@@ -82,4 +91,4 @@ def _is_of_kind(value: Any, kind: Any) -> bool:
         return isinstance(value, list) and all(_is_of_kind(each, str) for each in value)
     if get_origin(kind) is dict:
         return isinstance(value, dict) and all(_is_of_kind(each, get_args(kind)[1]) for each in value.values())
-    return type(value) is kind and (value > 0 if kind is int else bool(value))
+    return type(value) is kind and (value > 0 if kind is int else value != "")

@@ -21,6 +21,7 @@ from promptcblue.modeling.methods import Method
 from promptcblue.modeling.processes import largest
 from promptcblue.modeling.tuned import Speaker
 from promptcblue.rows import Row
+from promptcblue.tasks.suites import SUITES
 from promptcblue.training.backends import zero_stage
 from promptcblue.training.data import Split, score_texts
 from promptcblue.training.examples import Example, fitted_rows
@@ -78,7 +79,10 @@ class DevSet:
     def scores(self, trainer: Trainer) -> dict[str, Any]:
         answers = dict(gather_object(list(self._answer_own_share(trainer))))
         by_task = self._scores([answers[index] for index in range(len(self._rows))])
-        return {"dev_score": statistics.fmean(by_task.values()), "dev_scores": by_task}
+        # Suites are never averaged, so the first of them chooses the checkpoint.
+        suites = {row.task.name: SUITES.index(row.task.suite.name) for row in self._rows}
+        deciding = [score for name, score in by_task.items() if suites[name] == min(suites.values())]
+        return {"dev_score": statistics.fmean(deciding), "dev_scores": by_task}
 
     def _scores(self, answers: list[str]) -> dict[str, float]:
         by_task: dict[str, list[int]] = {}

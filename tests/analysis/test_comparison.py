@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from promptcblue.analysis.comparison import OVERALL, compare, compare_files, holm
+from promptcblue.analysis.comparison import compare, compare_files, holm
 from promptcblue.cli import main
 from promptcblue.errors import InputError
 from promptcblue.metrics import METRICS
 from promptcblue.scoring import score_files
 from promptcblue.scoring.entries import Entry
 from promptcblue.tasks import tasks_by_name
+from promptcblue.tasks.suites import OVERALL
 from tests.support import row, write_rows
 
 

@@ -1,19 +1,8 @@
-import threading
-
 import pytest
 
 from promptcblue.generation import generate
 from promptcblue.settings import GenerateSettings
-from tests.generation.fake_server import FakeServer
 from tests.support import read_lines, write_rows
-
-
-@pytest.fixture
-def server():
-    with FakeServer() as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 @pytest.fixture

@@ -148,7 +148,7 @@ def test_a_thinking_model_answers_directly_unless_asked_to_reason(tmp_path):
         local = LocalModel(GenerateSettings(model=model, reasoning=reasoning))
         local.prepare(rows, rows)
         assert AutoTokenizer.from_pretrained(model).decode(local.requests[0].prompt).endswith(ending)
-        assert local.worded("问") == "问"
+        assert not local.must_be_told_to_think
 
 
 def test_reasoning_ends_where_the_model_closes_it():

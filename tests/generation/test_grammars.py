@@ -18,7 +18,7 @@ from promptcblue.rows import checked_rows
 from promptcblue.runs import read_run
 from promptcblue.scoring import score_files
 from promptcblue.settings import ExportSettings, GenerateSettings
-from promptcblue.tasks import all_tasks
+from promptcblue.tasks import tasks_of
 from tests.support import build_rows, read_lines, row, write_rows
 from tests.tiny import make_model, save_model, save_wordpiece_model
 
@@ -74,7 +74,7 @@ def test_what_a_grammar_refuses(fields, right, wrong):
     assert not accepts(one, wrong)
 
 
-@pytest.mark.parametrize("task", all_tasks(), ids=lambda task: task.name)
+@pytest.mark.parametrize("task", tasks_of("promptcblue"), ids=lambda task: task.name)
 @pytest.mark.parametrize("rules_off", [(), ("order", "spans")])
 def test_whatever_a_grammar_allows_is_parsed_and_on_the_list(task, rules_off):
     draw, finished = random.Random(0), 0

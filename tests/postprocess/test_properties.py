@@ -33,6 +33,12 @@ def answers_of(shape):
     values = st.lists(VALUE, max_size=3)
     return {
         "label": lambda: labels,
+        "english_label": lambda: labels,
+        "label_set": lambda: objects(label=labels),
+        "phrases": lambda: objects(entity=VALUE | st.sampled_from(["no reflow", "Crohn ' s", "1 . 5 mg", "a , b"])),
+        "rating": lambda: st.integers(0, 100 * shape.highest).map(lambda hundredths: hundredths / 100),
+        "options": lambda: st.sets(st.sampled_from("ABCDEF"), min_size=1).map("".join),
+        "excerpt": lambda: VALUE,
         "free_text": lambda: VALUE,
         "entities": lambda: objects(entity=VALUE, type=labels),
         "attributes": lambda: objects(entity=VALUE, attr=labels),
@@ -50,7 +56,7 @@ def answers_of(shape):
 def test_parsing_a_rendered_answer_restores_it(task, data, with_prompt):
     shape = task.shape
     answer = data.draw(answers_of(shape))
-    question = Question(str(answer) if with_prompt else "")
+    question = Question(str(answer) if with_prompt or task.metric == "span_f1" else "")
     assert shape.scored(shape.parse(shape.render(answer, question), question)) == shape.scored(answer)
 
 
@@ -89,6 +95,7 @@ FRAGMENTS = [
         "不是相关或",
         "|主体词|描述词|\n",
     ),
+    *("A", "A、", "A,", "B\n", "答案是", "所以", "选", "not ", "effect ", "answer: ", "none;", "2.", "score: "),
 ]
 
 

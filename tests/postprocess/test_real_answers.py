@@ -4,7 +4,7 @@ from promptcblue.postprocess import Question
 from promptcblue.postprocess.label import Label
 from promptcblue.row_sources import read_rows
 from promptcblue.scoring import parse_file, score_files
-from promptcblue.tasks import all_tasks
+from promptcblue.tasks import tasks_of
 from tests.support import read_json, read_lines
 
 
@@ -16,7 +16,7 @@ def test_the_toy_targets_parse_to_the_official_structures(reference):
     assert ours == official
 
 
-@pytest.mark.parametrize("task", all_tasks(), ids=lambda task: task.name)
+@pytest.mark.parametrize("task", tasks_of("promptcblue"), ids=lambda task: task.name)
 def test_rendering_then_parsing_restores_the_oracle_gold(reference, task):
     shape = task.shape
     answers = [entry["answer"] for entry in read_json(reference / "oracle/chip-dev-gold.json")[task.name]]
@@ -32,7 +32,7 @@ def test_raw_generations_parse_under_every_shape(reference):
         for fields in read_lines(path)
     ]
     assert len(texts) == 900
-    for task in all_tasks():
+    for task in tasks_of("promptcblue"):
         assert all(
             answer is None or task.shape.accepts(answer) for answer in (task.shape.parse(*pair) for pair in texts)
         )

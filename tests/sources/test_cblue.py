@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from promptcblue.errors import InputError
-from promptcblue.tasks import all_tasks
+from promptcblue.tasks import tasks_of
 from tests.native import RECORDS, write_native
 from tests.support import build_rows, of_task
 
@@ -12,7 +12,7 @@ from tests.support import build_rows, of_task
 def test_all_18_tasks_build_and_their_targets_restore_the_gold(download, tmp_path):
     summary, rows = build_rows(tmp_path / "out", download)
     assert {name: task["ceiling"]["score"] for name, task in summary["tasks"].items()} == {
-        t.name: 100 for t in all_tasks()
+        t.name: 100 for t in tasks_of("promptcblue")
     }
     assert summary["skipped"] == {}
     assert all(row["target"] == "" and "gold" not in row for row in rows["test"])

@@ -12,12 +12,12 @@ from tests.support import build_rows, of_task
 
 
 @pytest.mark.parametrize("task", all_tasks(), ids=lambda task: task.name)
-def test_each_pool_has_twelve_really_different_templates(task):
+def test_each_pool_has_really_different_templates(task):
     pool = built_in_pool(task)
     wordings = ["".join(template.wording) for template in pool]
-    assert len(pool) >= 12
+    assert len(pool) >= (12 if task.suite.name == "promptcblue" else 4)
     assert max(difflib.SequenceMatcher(None, a, b).ratio() for a, b in itertools.combinations(wordings, 2)) < 0.8
-    assert max(map(len, wordings)) > 4 * min(map(len, wordings))
+    assert max(map(len, wordings)) > (4 if task.suite.name == "promptcblue" else 1.5) * min(map(len, wordings))
     assert any(len(template.wording[0]) < 8 for template in pool)
     assert all(any(template.shares_prefix(task) for template in part) for part in split_reserved(pool))
 

@@ -21,7 +21,7 @@ _PROBE = "答：a b\n齲1"
 def grammar_of(row: Row, rules_off: Collection[str] = ()) -> str | None:
     if "format" in rules_off:
         return None
-    limits = Limits(row.text, row.task.not_in_list, spans="spans" not in rules_off, order="order" not in rules_off)
+    limits = Limits(row.task.not_in_list, spans="spans" not in rules_off, order="order" not in rules_off)
     return row.task.shape.grammar(row.question, limits)
 
 

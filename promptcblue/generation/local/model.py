@@ -11,7 +11,7 @@ import torch
 
 from promptcblue.errors import InputError, listing
 from promptcblue.files import sha256_of, short_hash
-from promptcblue.generation.answerer import THINK_FIRST, USUAL_ANSWER_LIMIT, Answerer, Result
+from promptcblue.generation.answerer import USUAL_ANSWER_LIMIT, Answerer, Result
 from promptcblue.generation.local.asking import Asker
 from promptcblue.generation.local.choosing import Chooser, Reasoning
 from promptcblue.generation.local.decoding import decode, in_decoding_order
@@ -39,7 +39,7 @@ class LocalModel(Answerer):
         self._tuned = tuned = TunedModel.open(run, settings.model, settings.trust_remote_code)
         self.record = record = tuned.record
         chat = tuned.chat
-        self._must_be_told_to_think = settings.reasoning and "<think>" not in chat.after_prompt
+        self.must_be_told_to_think = settings.reasoning and "<think>" not in chat.after_prompt
         chat = _with_open_thinking(chat) if settings.reasoning else chat
         self._encoder, self._context = encoder_and_context(tuned.base, chat, tuned.settings, settings.max_length)
         self._chooser = self._make_chooser()
@@ -51,9 +51,6 @@ class LocalModel(Answerer):
         trained_in = record.settings["quantize"] if record else "none"
         self._quantize = trained_in if settings.quantize == "as-trained" else settings.quantize
         self.requests: list[Request] = []
-
-    def worded(self, prompt: str) -> str:
-        return THINK_FIRST + prompt if self._must_be_told_to_think else prompt
 
     def fits(self, row: Row) -> bool:
         return len(self._encoder.prompts([row.prompt])[0]) <= self._room(row)
