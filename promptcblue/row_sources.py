@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from promptcblue.errors import InputError
-from promptcblue.files import read_json_objects
+from promptcblue.files.reading import read_json_objects
 from promptcblue.rows import Row, checked_rows
 
 _HUB = "hub:"

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from promptcblue.errors import InputError
+from promptcblue.files.limits import check_text
 from promptcblue.postprocess import Question
 from promptcblue.tasks import Task, find_task
 from promptcblue.tasks.own import define_task
@@ -90,6 +91,7 @@ def _make_row(fields: dict[str, Any], origin: str) -> Row:
         if not isinstance(fields.get(name), str | None):
             found = type(fields[name]).__name__
             raise InputError(f'{origin}: "{name}" must be text, not {found}. Write it as one quoted string.')
+        check_text(fields.get(name) or "", name, origin)
     for name in ("input", "target"):
         if _LONE_SURROGATE.search(fields.get(name) or ""):
             raise InputError(f'{origin}: "{name}" holds half of a character (an escape such as \\ud83d). Remove it.')
@@ -98,5 +100,11 @@ def _make_row(fields: dict[str, Any], origin: str) -> Row:
         raise InputError(f'{origin}: "answer_choices" must be a list of strings. Write ["a", "b"], or null.')
     if not fields.get("task_dataset"):
         raise InputError(f'{origin}: this row names no task. Add a field such as "task_dataset": "CMeEE-V2".')
+    if (group := how_built(fields).get("group")) and not _has_numbers(group, "example", "number", "of"):
+        raise InputError(f'{origin}: "built" is not as `promptcblue build` wrote it. Build the rows again.')
     own_tasks = [define_task(fields["task_definition"], origin)] if "task_definition" in fields else []
     return Row(fields, find_task(fields["task_dataset"], origin, own_tasks), origin)
+
+
+def _has_numbers(value: Any, *names: str) -> bool:
+    return isinstance(value, dict) and all(isinstance(value.get(name), int) for name in names)

@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from promptcblue.errors import InputError
-from promptcblue.files import read_json_objects, to_json, write_whole
+from promptcblue.files.reading import read_json_objects
+from promptcblue.files.writing import to_json, write_whole
 
 FORMAT_VERSION = 1
 RUNS = Path("runs")
 RECORD = "run.json"
 METRICS = "metrics.jsonl"
 ADAPTER = "adapter_model.safetensors"
+RUN_FILES = (RECORD, METRICS, ADAPTER, "adapter_config.json")
 UNRECORDED_SETTINGS = {"regroup": False, "products": "exact"}
 """How a run was trained whose folder does not record these."""
 

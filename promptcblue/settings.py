@@ -4,7 +4,7 @@ import json
 import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
 
 from promptcblue.errors import InputError, suggest
 
@@ -38,6 +38,11 @@ def flag_of(name: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    def __new__(cls, **given: Any) -> Self:
+        if unknown := given.keys() - cls.__dataclass_fields__.keys():
+            raise InputError(f"Unknown setting {min(unknown)!r}. {suggest(min(unknown), cls.__dataclass_fields__)}")
+        return super().__new__(cls)
+
     def __post_init__(self) -> None:
         """Reject bad values before any model is loaded, and let Python callers give paths as strings."""
         for name, kind in get_type_hints(type(self)).items():

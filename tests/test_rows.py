@@ -5,7 +5,7 @@ import pytest
 
 from promptcblue import samples
 from promptcblue.errors import InputError
-from promptcblue.files import move_aside, write_whole
+from promptcblue.files.writing import move_aside, write_whole
 from promptcblue.row_sources import read_rows
 from promptcblue.rows import with_targets
 from promptcblue.tasks import tasks_of

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from promptcblue.grouping import linked
 from promptcblue.metrics import METRICS
 from promptcblue.scoring.grading import GradedTask
 
@@ -97,7 +98,7 @@ def _clusters(tasks: Sequence[GradedTask]) -> list[list[int]]:
         for task in tasks
         for unit in task.units
     ]
-    clusters = iter(_linked(keys))
+    clusters = iter(linked(keys))
     return [[next(clusters) for _ in task.units] for task in tasks]
 
 
@@ -105,23 +106,7 @@ def _strata(clusters: list[list[int]]) -> list[tuple[int, dict[int, list[int]]]]
     """Tasks are drawn apart unless they share a cluster. Gives each stratum's size, and its tasks' clusters in it."""
     strata: dict[int, dict[int, list[int]]] = {}
     numbers: dict[int, dict[int, int]] = {}
-    for task, stratum in enumerate(_linked(clusters)):
+    for task, stratum in enumerate(linked(clusters)):
         own = numbers.setdefault(stratum, {})
         strata.setdefault(stratum, {})[task] = [own.setdefault(cluster, len(own)) for cluster in clusters[task]]
     return [(len(numbers[stratum]), members) for stratum, members in strata.items()]
-
-
-def _linked(keys: Sequence[Sequence[Hashable]]) -> list[int]:
-    """A number for each item, the same for those that a chain of shared keys joins."""
-    parents, owners = list(range(len(keys))), dict[Hashable, int]()
-
-    def root(item: int) -> int:
-        while parents[item] != item:
-            parents[item] = parents[parents[item]]
-            item = parents[item]
-        return item
-
-    for item, own in enumerate(keys):
-        for key in own:
-            parents[root(item)] = root(owners.setdefault(key, item))
-    return [root(item) for item in range(len(keys))]

@@ -6,6 +6,7 @@ from typing import Any
 
 from promptcblue.building.choices import every_label, sample_labels, within
 from promptcblue.errors import InputError
+from promptcblue.files.limits import check_text
 from promptcblue.postprocess import Question
 from promptcblue.settings import BuildSettings
 from promptcblue.sources.example import Example
@@ -71,6 +72,8 @@ class RowMaker:
                 "native": example.native,
                 "task_definition": task.definition,
             }
+            for name in ("input", "target"):
+                check_text(str(row[name]), f"the row's {name}", example.source_id)
             yield {name: value for name, value in row.items() if value is not None or name == "answer_choices"}
 
     def _target(self, gold: Any, choices: tuple[str, ...]) -> str:

@@ -12,7 +12,9 @@ from promptcblue.building.prompts import RowMaker
 from promptcblue.building.selection import few_shots, in_random_order
 from promptcblue.building.summary import ceiling, describe_split, leaks
 from promptcblue.errors import InputError, listing, suggest
-from promptcblue.files import check_output, move_aside, open_whole, read_json_document, sha256_of, to_json, write_whole
+from promptcblue.files.hashing import sha256_of
+from promptcblue.files.reading import read_json_document
+from promptcblue.files.writing import check_output, move_aside, open_whole, to_json, write_whole
 from promptcblue.settings import BuildSettings
 from promptcblue.sources.cblue import read_download, read_terms
 from promptcblue.sources.discovery import discover
@@ -41,8 +43,8 @@ def build(settings: BuildSettings) -> dict[str, Any]:
         raise InputError(f"A cap names the unknown task {min(unknown)!r}. {suggest(min(unknown), known)}")
     paths = {split: settings.out / f"{split}.jsonl" for split in SPLITS}
     for path in paths.values():
-        for source in settings.sources:
-            check_output(path, source)
+        check_output(path, *settings.sources, settings.templates)
+    check_output(settings.out / SUMMARY, *settings.sources, settings.templates)
     notes, described = Notes(), {}
     with contextlib.ExitStack() as stack:
         files = {split: stack.enter_context(open_whole(path)) for split, path in paths.items()}
@@ -57,6 +59,8 @@ def build(settings: BuildSettings) -> dict[str, Any]:
                 f"Nothing can be built from these sources.{reasons}\nName a suite's files as they are downloaded "
                 "(such as CMeEE-V2_train.json or BIOSSES/train.tsv), or give a table of your own with --task."
             )
+        for file in files.values():  # A full disk must show before any split takes an earlier one's place.
+            file.flush()
         _keep_foreign_files(settings, paths.values())
     summary = {
         "promptcblue": __version__,

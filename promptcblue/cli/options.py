@@ -9,7 +9,8 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 import yaml
 
 from promptcblue.errors import InputError, suggest
-from promptcblue.files import read_text
+from promptcblue.files import limits
+from promptcblue.files.reading import read_text
 from promptcblue.settings import Settings, flag_of
 
 
@@ -44,7 +45,9 @@ def read_recipe(path: Path, settings: type[Settings]) -> dict[str, Any]:
 
 def read_yaml(path: Path) -> Any:
     try:
-        return yaml.compose(read_text(path), Loader=yaml.SafeLoader)
+        return yaml.compose(read_text(path, limits.SETTINGS_BYTES), Loader=yaml.SafeLoader)
+    except RecursionError as error:
+        raise limits.nested_too_deeply(str(path)) from error
     except yaml.YAMLError as error:
         raise InputError(f"{path}: this is not valid YAML: {' '.join(str(error).split())}") from error
 

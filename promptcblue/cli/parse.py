@@ -2,7 +2,7 @@ import argparse
 from pathlib import Path
 
 from promptcblue.errors import listing
-from promptcblue.files import check_output, to_json, write_keeping_earlier
+from promptcblue.files.writing import check_output, to_json, write_keeping_earlier
 from promptcblue.scoring import parse_file
 from promptcblue.terminal import say
 
@@ -15,8 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     parsed, out = parse_file(arguments.file), arguments.out
     check_output(out, arguments.file)
-    if earlier := write_keeping_earlier(out, to_json(parsed.results, indent=2).encode(errors="backslashreplace")):
-        say(f"Moved the earlier {out} to {earlier}.")
+    write_keeping_earlier(out, to_json(parsed.results, indent=2))
     say(f"Wrote {sum(map(len, parsed.results.values())):,} answers to {out}.")
     if parsed.unparsed:
         say(

@@ -12,7 +12,7 @@ from sentencepiece import SentencePieceProcessor, sentencepiece_model_pb2
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers
 
 from promptcblue.errors import InputError
-from promptcblue.files import read_bytes
+from promptcblue.files.reading import read_bytes
 
 _SPACE = "▁"
 _PROBES = (

@@ -13,7 +13,7 @@ from promptcblue.converting.source import Source
 from promptcblue.converting.tokenizer import convert_tokenizer
 from promptcblue.converting.weights import write_weights
 from promptcblue.errors import InputError
-from promptcblue.files import draft_folder
+from promptcblue.files.writing import draft_folder
 from promptcblue.terminal import say
 
 _CLASSES = {"llama": "LlamaForCausalLM", "glm": "GlmForCausalLM", "baichuan_alibi": "BaichuanAlibiForCausalLM"}

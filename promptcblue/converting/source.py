@@ -8,7 +8,7 @@ from typing import Any
 from huggingface_hub import snapshot_download
 
 from promptcblue.errors import InputError, listing
-from promptcblue.files import read_bytes, read_json_document
+from promptcblue.files.reading import read_bytes, read_json_document
 
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 

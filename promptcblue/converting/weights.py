@@ -14,7 +14,7 @@ from transformers import AutoModelForCausalLM
 
 from promptcblue.converting.architectures import Architecture
 from promptcblue.errors import InputError, listing
-from promptcblue.files import to_json, write_whole
+from promptcblue.files.writing import to_json, write_whole
 from promptcblue.terminal import progress_bar
 
 SHARD_BYTES = 2 * 1024**3

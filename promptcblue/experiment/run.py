@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from promptcblue.analysis.comparison import compare
-from promptcblue.errors import IncompleteError, InputError, listing
+from promptcblue.errors import IncompleteError, InputError, Terminated, listing
 from promptcblue.experiment.grid import Cell, Grid
 from promptcblue.experiment.summary import summary_sheet
-from promptcblue.files import short_hash, to_json, write_whole
+from promptcblue.files.hashing import short_hash
+from promptcblue.files.writing import to_json, write_keeping_earlier, write_whole
 from promptcblue.report.analysis_sheets import comparison_sheet
 from promptcblue.report.html import write_page
 from promptcblue.report.sheet import Sheet, as_csv, as_latex, as_markdown
@@ -106,8 +107,11 @@ def _run(command: list[str]) -> None:
     try:
         if process.wait():
             raise subprocess.CalledProcessError(process.returncode, command)
+    except Terminated:
+        process.terminate()
+        raise
     finally:
-        process.wait()  # Ctrl-C reaches the trainer too, which then needs time to save its step.
+        process.wait()  # The signal reaches the trainer too, which then needs time to save its step.
 
 
 def _write_results(grid: Grid, finished: dict[Cell, Path], with_text: bool) -> Path:
@@ -118,6 +122,6 @@ def _write_results(grid: Grid, finished: dict[Cell, Path], with_text: bool) -> P
         sheets["comparison"] = comparison_sheet(comparison)
     for name, sheet in sheets.items():
         for suffix, write in (("md", as_markdown), ("csv", as_csv), ("tex", as_latex)):
-            write_whole(grid.out / f"{name}.{suffix}", [write(sheet)])
+            write_keeping_earlier(grid.out / f"{name}.{suffix}", write(sheet))
     sheets["summary"].show()
     return write_page(comparison, grid.out / "report.html", with_text=with_text, summary=sheets["summary"])

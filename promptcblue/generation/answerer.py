@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
@@ -24,6 +25,8 @@ class Answerer(ABC):
     record: RunRecord | None = None
     tasks: Mapping[str, Any] = MappingProxyType({})
     """What training recorded about each task."""
+    files: Sequence[Path] = ()
+    """Those of its run and its model, which no output may replace."""
     process = 0
     must_be_told_to_think: bool
 

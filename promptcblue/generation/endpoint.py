@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import openai
 
 from promptcblue.errors import InputError, listing
-from promptcblue.files import short_hash
+from promptcblue.files.hashing import short_hash
 from promptcblue.generation.answerer import USUAL_ANSWER_LIMIT, Answerer, Result
 from promptcblue.postprocess.text import without_thinking
 from promptcblue.rows import Row

@@ -6,7 +6,8 @@ import json
 from pathlib import Path
 
 from promptcblue.errors import InputError
-from promptcblue.files import read_json_objects, to_json
+from promptcblue.files.reading import read_json_objects
+from promptcblue.files.writing import to_json, writing
 from promptcblue.generation.answerer import RESULT_FIELDS, Result
 
 
@@ -42,7 +43,7 @@ class Journal:
             path.unlink(missing_ok=True)
 
     def _append(self, text: str) -> None:
-        with self._own.open("a", encoding="utf-8") as file:
+        with writing(self._own), self._own.open("a", encoding="utf-8", errors="backslashreplace") as file:
             file.write(text)
 
     def _files(self) -> list[Path]:

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from promptcblue import __version__, samples
-from promptcblue.errors import IncompleteError, listing
-from promptcblue.files import check_output, move_aside, short_hash, to_json, write_whole
+from promptcblue.errors import IncompleteError, listing, naming_missing_extras
+from promptcblue.files.hashing import short_hash
+from promptcblue.files.writing import check_output, move_aside, to_json, write_whole
 from promptcblue.generation.answerer import Answerer, Result, has_failed
 from promptcblue.generation.few_shot import Prompter
 from promptcblue.generation.journal import Journal, results_in
@@ -28,8 +29,7 @@ def generate(settings: GenerateSettings) -> Path:
     answerer = open_answerer(settings)
     data, out = settings.data or _default_data(answerer.record), settings.out
     rows = read_rows(data)
-    for source in filter(None, (data, settings.demonstrations)):
-        check_output(out, source)
+    check_output(out, data, settings.demonstrations, *answerer.files)
     return answer_rows(answerer, rows)
 
 
@@ -73,7 +73,8 @@ def open_answerer(settings: GenerateSettings) -> Answerer:
         from promptcblue.generation.endpoint import Endpoint
 
         return Endpoint(settings)
-    from promptcblue.generation.local.model import LocalModel
+    with naming_missing_extras():
+        from promptcblue.generation.local.model import LocalModel
 
     return LocalModel(settings)
 

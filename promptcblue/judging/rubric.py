@@ -26,11 +26,8 @@ proficiency（专业性）
 _REQUEST = "先用一两句话说明理由，最后一行只写 {" + ", ".join(f'"{aspect}": 分数' for aspect in ASPECTS) + "}。"
 _PARTS = ("题目", "参考答案", "待评答案")
 _TAG = re.compile(rf"<(?=\s?/?\s?(?:{'|'.join(_PARTS)})\s?>)")
-# The whole number is taken, so that 4.5, 10 or 3-4 is refused and not read as its first digit.
-_RATING = (
-    r"""["'”]?(?: ?\([^()\n]{1,20}\))?(?:得分|评分| score)?\s{0,4}[:=|]\s{0,4}["']?"""
-    r"(\d[\d.]{0,8}(?: ?(?:[-~/到或]|out of|or|to) ?\d{1,3})?)"
-)
+# All up to the end of the phrase is taken, so that 4.5, 3或4 or 2个要点 is refused and not read as its first digit.
+_RATING = r"""["'”]?(?: ?\([^()\n]{1,20}\))?(?:得分|评分| score)? {0,4}[:=|] {0,4}["']?([^\n,;。|}("']{0,24})"""
 
 
 def ask_for_verdict(prompt: str, reference: str, answer: str) -> str:
@@ -40,12 +37,13 @@ def ask_for_verdict(prompt: str, reference: str, answer: str) -> str:
 
 
 def read_verdict(verdict: str) -> dict[str, int] | None:
-    """The last rating of each aspect. None unless all four are whole numbers on the scale."""
+    """Those of the last JSON object, or else the last of each. None unless all are whole numbers on the scale."""
     text = unicodedata.normalize("NFKC", without_markup(without_thinking(verdict))).lower()
-    ratings = {}
+    objects = [each for each in re.findall(r"\{[^{}]*\}", text) if all(aspect in each for aspect in ASPECTS)]
+    text, ratings = objects[-1] if objects else text, {}
     for aspect, chinese in ASPECTS.items():
         *_, written = ["", *re.findall(f"(?:{aspect}|{chinese}){_RATING}", text)]
-        if not (rating := re.fullmatch(r"([1-5])(?:\.0?)?(?: ?(?:/|out of) ?5)?", written)):
+        if not (rating := re.fullmatch(r"([1-5])(?:\.0?)?(?: ?(?:/|out of) ?5)? ?分?\.?", written.strip())):
             return None
         ratings[aspect] = int(rating[1])
     return ratings

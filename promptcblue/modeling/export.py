@@ -7,7 +7,7 @@ from typing import Any
 from transformers import GenerationConfig
 
 from promptcblue.errors import InputError
-from promptcblue.files import draft_folder
+from promptcblue.files.writing import draft_folder
 from promptcblue.modeling.chat import ChatFormat
 from promptcblue.modeling.methods import METHODS
 from promptcblue.modeling.tuned import TunedModel

@@ -93,6 +93,11 @@ class BaseModel:
             named.append(GenerationConfig.from_pretrained(place, revision=self.revision).eos_token_id)
         return {token for ids in named if ids is not None for token in (ids if isinstance(ids, list) else [ids])}
 
+    def files(self) -> list[Path]:
+        """Its weights, configuration and tokenizer, if it is a folder."""
+        patterns = ("*.safetensors*", "*.bin*", "*config.json", "tokenizer*", "vocab*", "merges.txt", "*.jinja")
+        return [] if self.revision else [file for pattern in patterns for file in Path(self.name).glob(pattern)]
+
     def identity(self) -> str:
         """Changes when the weights do. A folder's files are sampled, as hashing 26 GB takes longer than many jobs."""
         if self.revision:

@@ -9,7 +9,10 @@ from promptcblue.postprocess.question import Question
 from promptcblue.postprocess.shape import Shape
 from promptcblue.postprocess.text import without_markup
 
-_EXCERPT_HEADING = re.compile(r"^(?:答案?|回答|依据|支持句|原句)(?:[是为][：:]?|[：:])\s*")
+_EXCERPT_HEADING = re.compile(
+    r"^(?:(?:根据[^，：]{0,8}，)?(?:答案|回答|依据|支持句|原句)(?:[是为][：:]?|[：:])|答[：:])\s*"
+)
+_EXCERPT_GLOSS = re.compile(r"\n\W{0,4}(?:解析|解释|理由|说明)\W{0,2}[：:]")
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Excerpt(Shape):
     def _read(self, text: str, question: Question) -> str | None:
         lines = (
             line if line in question.source else _EXCERPT_HEADING.sub("", without_markup(line).strip())
-            for line in text.splitlines()
+            for line in _EXCERPT_GLOSS.split(text, maxsplit=1)[0].splitlines()
         )
         return "\n".join(filter(str.strip, lines)) or None
 

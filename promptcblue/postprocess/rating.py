@@ -9,8 +9,13 @@ from promptcblue.postprocess.question import Question
 from promptcblue.postprocess.shape import Shape
 
 _NUMBER = r"(?<![\w.-])\d{1,3}(?:\.\d{1,20})?(?![\w%]|\.\d|-\w)"
-_THE_SCALE = re.compile(r"(?:/|out of) ?\d{1,3}(?:\.0)?|(?<![\d.])0 ?(?:-|–|to|and) ?\d{1,3}|sentence [12]")
-_ANNOUNCED_NUMBER = re.compile(rf"(?:score|rating|similarity|answer)\W{{0,4}}(?:is|of|:|=)[\s*]{{0,4}}({_NUMBER})")
+_NO_RATING = re.compile(r"(?<![\d.])0 ?(?:-|–|to|and) ?\d{1,3}|sentence [12]")
+_DOUBTFUL_NUMBER = re.compile(r"\d(?:(?:,| or | to |–)\d| ?(?:/|out of) ?\d)")
+_ANNOUNCED_NUMBERS = [
+    re.compile(rf"{cue}[\s*]{{0,4}}({_NUMBER}.{{0,6}})")
+    for cue in (r"(?:score|rating|similarity|answer)\W{0,4}(?:is|:|=)", r"^(?=[\d.]{1,8}\n)", r"\bgive.{0,24}? of")
+]
+"""Firmest first."""
 
 
 @dataclass(frozen=True)
@@ -27,10 +32,12 @@ class Rating(Shape):
         return rf"/({below})(\.[0-9]{{1,4}})?|{self.highest}(\.0)?/"
 
     def _read(self, text: str, question: Question) -> float | None:
-        text = _THE_SCALE.sub(" ", text.lower())
-        written = _ANNOUNCED_NUMBER.findall(text)[-1:] or re.findall(_NUMBER, text)
-        numbers = set(map(float, written))
-        return numbers.pop() if len(numbers) == 1 and max(numbers) <= self.highest else None
+        text = re.sub(rf" ?(?:/|out of) ?{self.highest}(?:\.0)?(?!\d)", "", _NO_RATING.sub(" ", text.lower()))
+        announced = next((found[-1] for cue in _ANNOUNCED_NUMBERS if (found := cue.findall(text))), "")
+        numbers = set(map(float, re.findall(_NUMBER, announced)[:1] or re.findall(_NUMBER, text)))
+        if len(numbers) != 1 or max(numbers) > self.highest or _DOUBTFUL_NUMBER.search(announced or text):
+            return None
+        return numbers.pop()
 
     def blank(self) -> str:
         return ""

@@ -8,7 +8,8 @@ from pathlib import Path
 from statistics import fmean
 
 from promptcblue.errors import InputError
-from promptcblue.files import read_json_objects, sha256_of
+from promptcblue.files.hashing import sha256_of
+from promptcblue.files.reading import read_json_objects
 from promptcblue.runs import ADAPTER, METRICS, RUNS
 from promptcblue.scoring.grading import Graded
 

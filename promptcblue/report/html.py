@@ -12,7 +12,8 @@ from promptcblue.analysis.breakdown import BREAKDOWNS, confusion
 from promptcblue.analysis.comparison import Comparison, compare_files
 from promptcblue.analysis.misses import KINDS, items_of, misses_of
 from promptcblue.analysis.resampling import fullest
-from promptcblue.files import check_output, read_toml, write_keeping_earlier
+from promptcblue.files.reading import read_toml
+from promptcblue.files.writing import check_output, write_keeping_earlier
 from promptcblue.report.curves import charts, run_behind
 from promptcblue.report.sheet import Sheet
 from promptcblue.report.table import published_figures
@@ -42,8 +43,7 @@ def write_report(
         runs: Run folders for the curves, if they are neither beside the files nor under runs/.
         with_text: Whether the page holds the rows' prompts and answers.
     """
-    for source in filter(None, (*predictions, gold)):
-        check_output(Path(out), Path(source))
+    check_output(Path(out), *predictions, gold)
     for run in runs:
         read_run(Path(run))
     comparison = compare_files(predictions, gold, seed=seed, suite=suite)
@@ -74,8 +74,7 @@ def write_page(
         with_text=with_text,
         rows=[row for name, own in versions.items() for row in _rows(name, own, misses[name])] if with_text else [],
     )
-    if earlier := write_keeping_earlier(out, page.encode(errors="replace")):
-        say(f"Moved the earlier {out} to {earlier}.")
+    write_keeping_earlier(out, page.encode(errors="replace"))
     say(f"Wrote {out}" + (", which holds the rows' text." if with_text else "."))
     return out
 

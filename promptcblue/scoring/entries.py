@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from promptcblue.errors import InputError
-from promptcblue.files import read_json_objects
+from promptcblue.files.reading import read_json_objects
 from promptcblue.postprocess import Question
 from promptcblue.rows import Row, checked_rows, how_built, with_targets
 from promptcblue.tasks import Task, find_task

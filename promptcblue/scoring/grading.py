@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from promptcblue.errors import InputError, suggest
-from promptcblue.files import read_json_objects
+from promptcblue.files.reading import read_json_objects
 from promptcblue.rows import text_in
 from promptcblue.scoring.entries import AnswerFile, Entry
 from promptcblue.scoring.pairing import read_answers

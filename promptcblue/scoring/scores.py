@@ -7,7 +7,7 @@ from typing import Any
 
 from promptcblue import __version__
 from promptcblue.errors import InputError
-from promptcblue.files import sha256_of
+from promptcblue.files.hashing import sha256_of
 from promptcblue.metrics import METRICS, SLOW_DETAILS
 from promptcblue.rows import Row
 from promptcblue.scoring.entries import AnswerFile

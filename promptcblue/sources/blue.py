@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from promptcblue.files import Readable, read_text
+from promptcblue.files.reading import Readable, read_text
 from promptcblue.sources.example import Example, Notes
 from promptcblue.sources.native_format import RecordError, label_of, skipping_faults
-from promptcblue.sources.splitting import split_named
+from promptcblue.sources.splitting import split_in_name, split_named
 from promptcblue.tasks import Task, tasks_of
 
 Lines = list[tuple[int, list[str]]]
@@ -21,18 +21,18 @@ _FOLDERS = {"clinicalsts": "medsts"}
 
 def claim(file: Readable, named: Task | None) -> dict[Task, str | None]:
     path = Path(str(file)).absolute()
-    if path.suffix.lower() != ".tsv":
+    if path.suffix.lower() != ".tsv" or named not in (None, *tasks_of("blue")):
         return {}
+    if named and "text" in read_text(file).partition("\n")[0].lower().split():
+        return {}  # It is a user's own table.
     folder, above = (_plain(each.name.removesuffix(".zip")) for each in (path.parent, path.parent.parent))
-    names = {_FOLDERS.get(folder, folder), above + folder, above}  # Such as BC5CDR/chem.
-    split = split_named(path.stem)
-    for task in tasks_of("blue"):
-        if names & set(map(_plain, (task.name, *task.other_names))):
-            return {task: split} if split else {}
-    # Elsewhere it takes --task, and a file with a column "text" is a user's own table.
-    if named and named in tasks_of("blue") and "text" not in read_text(file).partition("\n")[0].lower().split("\t"):
-        return {named: split}
-    return {}
+    names = {_FOLDERS.get(folder, folder), above + folder}  # Such as BC5CDR/chem.
+    corpus = next((task for task in tasks_of("blue") if names & set(map(_plain, (task.name, *task.other_names)))), None)
+    if corpus and (split := split_named(path.stem)):
+        return {corpus: split}
+    # BLUE's train_dev.tsv repeats two other files.
+    is_meant = named and corpus in (None, named) and path.stem.lower() != "train_dev"
+    return {named: split_named(path.stem) or split_in_name(path.stem)} if named and is_meant else {}
 
 
 def _plain(name: str) -> str:

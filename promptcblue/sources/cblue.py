@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import replace
 
-from promptcblue.files import Readable, read_json_document, read_json_objects
+from promptcblue.files.reading import Readable, read_json_document, read_json_objects
 from promptcblue.sources import dialogues, texts
 from promptcblue.sources.discovery import Download, Release
 from promptcblue.sources.example import SPLITS, Example, Notes, TaskData

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from promptcblue.errors import InputError
-from promptcblue.files import Readable, read_json_objects
+from promptcblue.files.reading import Readable, read_json_objects
 from promptcblue.postprocess import Question
-from promptcblue.postprocess.options import OPTION_LETTERS
+from promptcblue.postprocess.letters import OPTION_LETTERS
 from promptcblue.sources.example import Example, Notes
 from promptcblue.sources.native_format import Record, RecordError, skipping_faults
 from promptcblue.sources.splitting import split_in_name
@@ -19,9 +19,8 @@ _FACETS = {"category": "exam_type", "subcategory": "exam_class", "subject": "exa
 
 def claim(file: Readable, named: Task | None) -> dict[Task, str | None]:
     name = Path(file.name)
-    if name.suffix.lower() not in (".json", ".jsonl") or not (
-        name.stem.upper().startswith("CMB") or named in (EXAM, CLINIC)
-    ):
+    is_meant = named in (EXAM, CLINIC) or (named is None and name.stem.upper().startswith("CMB"))
+    if name.suffix.lower() not in (".json", ".jsonl") or not is_meant:
         return {}
     _, first = next(read_json_objects(file), (0, {}))
     if "QA_pairs" in first:

@@ -6,18 +6,21 @@ from collections.abc import Iterator
 from typing import Any
 
 from promptcblue.errors import InputError
-from promptcblue.files import Readable, read_json_document
+from promptcblue.files.reading import Readable, read_json_document, read_text
 from promptcblue.sources.example import Example, Notes
 from promptcblue.sources.native_format import Record, RecordError, skipping_faults
-from promptcblue.sources.splitting import split_named
+from promptcblue.sources.splitting import split_in_name, split_named
 from promptcblue.tasks import Task, tasks_of
 
 ANSWER, SUPPORT = tasks_of("cmedmrc")
 
 
 def claim(file: Readable, named: Task | None) -> dict[Task, str | None]:
-    name = re.fullmatch(r"(?:dxy|cmedmrc)[-_]?(\w*)\.json", file.name.lower())
-    return dict.fromkeys((ANSWER, SUPPORT), split_named(name[1])) if name else {}
+    if name := re.fullmatch(r"(?:dxy|cmedmrc)[-_]?(\w*)\.json", file.name.lower()):
+        return dict.fromkeys((ANSWER, SUPPORT), split_named(name[1]))
+    if named and named in (ANSWER, SUPPORT) and file.name.lower().endswith(".json") and '"qas"' in read_text(file):
+        return {named: split_in_name(file.name)}
+    return {}
 
 
 def read(task: Task, files: list[Readable], notes: Notes) -> Iterator[Example]:

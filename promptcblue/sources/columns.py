@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from promptcblue.errors import InputError, suggest
-from promptcblue.files import read_json_objects, read_text
+from promptcblue.files.reading import read_json_objects, read_text
 from promptcblue.sources.example import Notes
 from promptcblue.sources.sheets import WORKBOOKS, cell_text, delimited_rows, read_workbook
 from promptcblue.tasks import Task

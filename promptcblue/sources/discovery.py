@@ -1,20 +1,18 @@
-"""Finding the files of a CBLUE download, in folders and in zips, which are read in place and never unpacked."""
+"""Finding the files of a CBLUE download, in folders and in zips."""
 
-import io
 import re
-import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from promptcblue.errors import InputError
-from promptcblue.files import Readable, read_bytes
+from promptcblue.files.archives import open_zip
+from promptcblue.files.reading import Readable, read_bytes
 from promptcblue.sources.example import SPLITS, Notes
 from promptcblue.sources.sheets import read_workbook
 from promptcblue.tasks import Task, tasks_of
 from promptcblue.tasks.suites import HOME
 
-_LARGEST_ZIP = 4 * 2**30
 _DEEPEST_ZIP = 2  # The download is a zip of one zip per task.
 _DATA_FILE = re.compile(r"(.+)_(train|dev|test)(?:([._]query)\.txt|\.jsonl?|\.tsv)", re.IGNORECASE)
 
@@ -58,20 +56,9 @@ def _walk(entry: Readable, depth: int) -> Iterator[Readable]:
             if not child.name.startswith((".", "__MACOSX", "~$")):
                 yield from _walk(child, depth)
     elif entry.name.lower().endswith(".zip") and depth < _DEEPEST_ZIP:
-        yield from _walk(_open_zip(entry), depth + 1)
+        yield from _walk(open_zip(entry), depth + 1)
     else:
         yield entry
-
-
-def _open_zip(file: Readable) -> zipfile.Path:
-    try:
-        archive = zipfile.ZipFile(file if isinstance(file, Path) else io.BytesIO(read_bytes(file)))
-    except zipfile.BadZipFile as error:
-        raise InputError(f"{file}: this zip is damaged or cut short. Download it again.") from error
-    if sum(member.file_size for member in archive.infolist()) > _LARGEST_ZIP:
-        raise InputError(f"{file}: this zip expands to more than 4 GiB. Unpack what you need, and name that folder.")
-    archive.filename = str(file)
-    return zipfile.Path(archive)
 
 
 def _take_companion(download: Download, file: Readable) -> bool:

@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator
 
 from promptcblue.errors import InputError
-from promptcblue.files import Readable, read_text
+from promptcblue.files.reading import Readable, read_text
 from promptcblue.sources.example import Example, Notes
 
 

@@ -2,21 +2,28 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook
 
 from promptcblue.errors import InputError
-from promptcblue.files import Readable, read_bytes
+from promptcblue.files import limits
+from promptcblue.files.archives import open_zip
+from promptcblue.files.reading import Readable, read_bytes
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_FILLED_CELL = re.compile(rb'\br="([A-Z]{1,9})(\d{1,12})"[^<>]{0,200}(?<!/)>')
 
 
 def read_workbook(file: Readable) -> Iterator[tuple[str, list[list[str]]]]:
     """Each sheet's name and rows, from its first row on, so that row numbers are those that the user sees."""
+    content = read_bytes(file)
+    if content.startswith(b"PK"):
+        _check_size(file)
     try:
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(file)))
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         for name in workbook.sheet_names:
             has_merges = not file.name.lower().endswith(".ods")
             sheet = workbook.get_sheet_by_name(name, load_merged_cells=has_merges)
@@ -30,6 +37,20 @@ def read_workbook(file: Readable) -> Iterator[tuple[str, list[list[str]]]]:
         raise InputError(
             f"{file}: this is not a readable workbook ({error}). Save it again as .xlsx or CSV."
         ) from error
+
+
+def _check_size(file: Readable) -> None:
+    """A sheet is loaded as one rectangle, so a stray cell in its far corner would end the process."""
+    sheets = open_zip(file) / "xl/worksheets/"
+    for sheet in (each for each in sheets.iterdir() if each.is_file()) if sheets.exists() else ():
+        places = _FILLED_CELL.findall(read_bytes(sheet))
+        letters = max({column for column, _ in places}, key=lambda name: (len(name), name), default=b"").decode()
+        columns = sum((ord(letter) - ord("@")) * 26**power for power, letter in enumerate(reversed(letters)))
+        if columns * (rows := max((int(row) for _, row in places), default=0)) > limits.SHEET_CELLS:
+            raise InputError(
+                f"{file}: a sheet reaches to column {letters} and row {rows:,}, past the limit of "
+                f"{limits.SHEET_CELLS:,} cells. Delete any stray cells there, or save the table as CSV."
+            )
 
 
 def cell_text(cell: Any) -> str:

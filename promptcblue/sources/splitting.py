@@ -4,6 +4,7 @@ import random
 import re
 
 from promptcblue.errors import InputError, suggest
+from promptcblue.grouping import linked
 from promptcblue.sources.example import SPLITS, Example
 
 _SPLIT_NAMES = {
@@ -48,18 +49,7 @@ def divide(examples: list[Example], shares: tuple[float, ...], rng: random.Rando
 
 def _groups(examples: list[Example]) -> list[list[int]]:
     """Examples of one document belong together, and so do equal ones of two documents."""
-    leader = list(range(len(examples)))
-
-    def find(index: int) -> int:
-        while leader[index] != index:
-            leader[index] = index = leader[leader[index]]
-        return index
-
-    first_with: dict[object, int] = {}
-    for index, example in enumerate(examples):
-        for key in (example.source_id, (example.text,)):
-            leader[find(index)] = find(first_with.setdefault(key, index))
     groups: dict[int, list[int]] = {}
-    for index in range(len(examples)):
-        groups.setdefault(find(index), []).append(index)
+    for index, group in enumerate(linked([(example.source_id, (example.text,)) for example in examples])):
+        groups.setdefault(group, []).append(index)
     return list(groups.values())

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from promptcblue.errors import InputError
-from promptcblue.files import Readable, read_bytes
+from promptcblue.files.reading import Readable, read_bytes
 from promptcblue.sources import blue, cmb, cmedmrc
 from promptcblue.sources.example import SPLITS, Example, Notes, TaskData
 from promptcblue.sources.splitting import divide

@@ -91,6 +91,9 @@ def _examples(rows: list[TableRow], task: Task, path: Path, notes: Notes) -> lis
         elif has_answer(task, row):
             previous.answer = read_answer(task, row, text)
     for row, example in examples.values():
+        if example.answer == [] and not has_answer(task, row):
+            advice = "move texts that are not yet labelled to another file"
+            notes.remark(row.origin, f"no answer, so read as nothing to find; {advice}")
         _complete(example, task, row.origin, notes)
     return list(examples.values())
 
@@ -105,10 +108,6 @@ def _complete(example: Example, task: Task, origin: str, notes: Notes) -> None:
         if example.answer is None:
             raise InputError(f"{origin}: there are no findings to judge. List them in a column named findings.")
         example.inputs["findings"] = "，".join(dict.fromkeys(item["entity"] for item in example.answer)) or "无"
-    if example.answer == []:
-        notes.remark(
-            origin, "no answer, so read as nothing to find; move texts that are not yet labelled to another file"
-        )
     if example.answer and (task.shape.label_field == "type" or task.metric == "span_f1"):
         absent = [item for item in example.answer if item["entity"] not in example.text]
         if absent:

@@ -1,7 +1,7 @@
 """CMB-Exam's submission: each test question's id with the letters that answer it."""
 
 from promptcblue.errors import InputError, listing
-from promptcblue.files import to_json
+from promptcblue.files.writing import to_json
 from promptcblue.scoring.entries import AnswerFile
 from promptcblue.terminal import say
 

@@ -1,9 +1,10 @@
 """CBLUE's own submission files, from answers to built rows."""
 
+from pathlib import PureWindowsPath
 from typing import Any
 
 from promptcblue.errors import InputError, listing
-from promptcblue.files import to_json
+from promptcblue.files.writing import to_json
 from promptcblue.scoring.entries import AnswerFile, Entry
 from promptcblue.sources.cblue import FORMATS
 from promptcblue.tasks import Task
@@ -19,7 +20,7 @@ def native_files(answers: AnswerFile, span_ends: str) -> dict[str, str]:
             continue
         for source, records in _by_record(entries).items():
             _check_complete(source, records)
-            name = _file_name(task, source)
+            name = _file_name(task, PureWindowsPath(source).name)  # It is the name of a member of the zip.
             files[name] = _file_text(
                 name, [_write(task, records[number], span_ends, unparsed) for number in sorted(records)]
             )

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from promptcblue.errors import InputError
-from promptcblue.files import to_json
+from promptcblue.files.writing import to_json
 from promptcblue.postprocess.results import results_text
 from promptcblue.rows import Row
 from promptcblue.scoring.entries import AnswerFile

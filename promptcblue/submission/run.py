@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from promptcblue.errors import InputError
-from promptcblue.files import check_output, write_keeping_earlier
+from promptcblue.files.writing import check_output, write_keeping_earlier
 from promptcblue.scoring.entries import AnswerFile
 from promptcblue.settings import SubmitSettings
 from promptcblue.submission.exam_leaderboard import exam_answers
@@ -26,8 +26,7 @@ def submit(settings: SubmitSettings) -> Path:
     if not answers.rows:
         raise InputError(f"{answers.path} is a structured file. Submit the rows that `promptcblue generate` wrote.")
     out = settings.out or Path("submission.json" if settings.format == "cmb" else "submission.zip")
-    for source in filter(None, (settings.predictions, settings.test)):
-        check_output(out, source)
+    check_output(out, settings.predictions, settings.test)
     answers = _own_rows(answers, settings.format)
     if settings.format == "cmb":
         content, holding = exam_answers(answers).encode(), f"{len(answers.rows):,} answers"
@@ -39,8 +38,7 @@ def submit(settings: SubmitSettings) -> Path:
             else prompt_files(answers, settings.test, settings.partial)
         )
         content, holding = _zipped(files), ", ".join(files)
-    if earlier := write_keeping_earlier(out, content):
-        say(f"Moved the earlier {out} to {earlier}.")
+    write_keeping_earlier(out, content)
     say(f"Wrote {out}: {holding}.")
     return out
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from promptcblue.errors import InputError, suggest
-from promptcblue.files import read_json_objects, read_toml
+from promptcblue.files.reading import read_json_objects, read_toml
 from promptcblue.tasks import Task, find_task
 
 _SLOT = re.compile(r"\{(\w+)\}")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from promptcblue.errors import InputError
-from promptcblue.files import read_toml
+from promptcblue.files.reading import read_toml
 from promptcblue.tasks import Task, find_task
 from promptcblue.tasks.own import define_task
 from promptcblue.templates import Template, make_pool, read_pools, slots_in

@@ -12,7 +12,8 @@ import filelock
 import torch
 
 from promptcblue.errors import InputError, listing
-from promptcblue.files import flush_to_disk, read_json_document, to_json, write_whole
+from promptcblue.files.reading import read_json_document
+from promptcblue.files.writing import flush_to_disk, to_json, write_whole
 from promptcblue.modeling.methods import Tensors
 from promptcblue.runs import METRICS, RECORD, RUNS, UNRECORDED_SETTINGS, check_unused, new_folder
 from promptcblue.training.trainer import Trainer

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from promptcblue.errors import InputError, listing
+from promptcblue.files.writing import writing
 from promptcblue.modeling.chat import ChatEncoder
 from promptcblue.modeling.trimming import trim_prompt
 from promptcblue.rows import Row
@@ -78,7 +79,7 @@ def encode_rows(rows: Iterator[Row], encoder: ChatEncoder, context: int, overlon
 
     encoded = EncodedRows()
     schema = pa.schema(dict.fromkeys(("prompt", "answer"), pa.list_(pa.int32())))
-    with pa.ipc.new_stream(str(file), schema) as writer:
+    with writing(file.parent), pa.ipc.new_stream(str(file), schema) as writer:
         while chunk := list(itertools.islice(rows, _CHUNK_ROWS)):
             writer.write_batch(
                 pa.RecordBatch.from_pylist(_encode_chunk(chunk, encoder, context, overlong, encoded), schema)

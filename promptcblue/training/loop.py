@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from promptcblue.errors import StoppedError
-from promptcblue.files import to_json, write_whole
+from promptcblue.files.writing import to_json, write_whole
 from promptcblue.modeling.processes import largest
 from promptcblue.runs import METRICS
 from promptcblue.settings import TrainSettings

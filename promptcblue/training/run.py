@@ -13,6 +13,7 @@ from accelerate.utils import broadcast_object_list
 
 from promptcblue import __version__
 from promptcblue.errors import InputError
+from promptcblue.files.writing import writing
 from promptcblue.modeling.device import peak_bytes
 from promptcblue.runs import RECORD, RunRecord, check_unused
 from promptcblue.settings import TrainSettings
@@ -44,7 +45,8 @@ def train(settings: TrainSettings) -> Path:
         )
         folder = broadcast_object_list([claimed])[0]
         try:
-            return _train_in(folder, job)
+            with writing(folder):
+                return _train_in(folder, job)
         except torch.OutOfMemoryError as error:
             raise InputError(
                 "The GPU ran out of memory. Lower --micro-batch-tokens, or try --gradient-checkpointing true, "

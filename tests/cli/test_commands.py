@@ -1,16 +1,16 @@
 import json
 import re
 import shutil
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 
 import pytest
 
-from promptcblue import samples
+from promptcblue import samples, settings
 from promptcblue.cli import main
 from promptcblue.cli.options import read_recipe
 from promptcblue.errors import InputError
 from promptcblue.runs import newest_run, read_run
-from promptcblue.settings import Settings, TrainSettings, flag_of
+from promptcblue.settings import TrainSettings, flag_of
 from tests.support import FEW_ROWS, ROOT, read_json, read_lines, row, run_python, write_rows
 
 
@@ -104,7 +104,7 @@ def test_the_shipped_recipes_are_valid():
 
 def test_the_manual_names_every_setting():
     manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
-    flags = {flag_of(field.name) for settings in Settings.__subclasses__() for field in fields(settings)}
+    flags = {flag_of(field.name) for kind in vars(settings).values() if is_dataclass(kind) for field in fields(kind)}
     flags -= {"--sources", "--predictions"}  # These are positional.
     assert {flag for flag in flags if not re.search(f"`{flag}[` ]", manual)} == set()
 
@@ -149,4 +149,4 @@ def test_the_built_package_scores_its_samples_without_torch_outside_the_checkout
     done = run_python("-c", program, cwd=tmp_path / "site")
     assert str(tmp_path / "site") in done.stdout
     assert re.search(r"Overall +mean +100.00", done.stdout)
-    assert "pip install '.[train]'" in done.stderr
+    assert '-m pip install "promptcblue[train]"' in done.stderr

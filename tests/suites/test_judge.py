@@ -38,6 +38,11 @@ def settings(server, tmp_path):
         (f"<think>{verdict(1, 1, 1, 1)}</think>{verdict(2, 2, 2, 2)}，改为{verdict(3, 3, 3, 3)}", [3, 3, 3, 3]),
         *((verdict(5, 4, 3, last), None) for last in (0, 6, 10, 4.5, -1, "3-4", "4/10", None)),
         ('{"fluency": 5}', None),
+        (f"{verdict(5, 4, 3, 2)}\ncompleteness: 2个要点缺失", [5, 4, 3, 2]),
+        *(
+            (f"流畅性：5，相关性：4，专业性：2，完整性：{last}", None)
+            for last in ("5个要点答出2个", "3分或4分", "\n1. 齐全")
+        ),
     ],
 )
 def test_a_verdict_is_read_whole_or_not_at_all(text, ratings):

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from promptcblue.errors import InputError, listing
-from promptcblue.files import sha256_of, short_hash
+from promptcblue.files.hashing import sha256_of, short_hash
 from promptcblue.generation.answerer import USUAL_ANSWER_LIMIT, Answerer, Result
 from promptcblue.generation.local.asking import Asker
 from promptcblue.generation.local.choosing import Chooser, Reasoning
@@ -23,7 +23,7 @@ from promptcblue.modeling.processes import join_processes
 from promptcblue.modeling.trimming import trim_prompt
 from promptcblue.modeling.tuned import Speaker, TunedModel, encoder_and_context
 from promptcblue.rows import Row
-from promptcblue.runs import ADAPTER, newest_run
+from promptcblue.runs import ADAPTER, RUN_FILES, newest_run
 from promptcblue.settings import GenerateSettings
 from promptcblue.terminal import say
 
@@ -38,6 +38,7 @@ class LocalModel(Answerer):
         say(f"Using the {'' if settings.run else 'newest '}run {run}." if run else f"Using {settings.model}, untuned.")
         self._tuned = tuned = TunedModel.open(run, settings.model, settings.trust_remote_code)
         self.record = record = tuned.record
+        self.files = [*(run / name for name in RUN_FILES if run), *tuned.base.files()]
         chat = tuned.chat
         self.must_be_told_to_think = settings.reasoning and "<think>" not in chat.after_prompt
         chat = _with_open_thinking(chat) if settings.reasoning else chat

@@ -1,0 +1,110 @@
+"""Reading text, TOML and JSON as people save them."""
+
+import json
+import lzma
+import re
+import tomllib
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+
+from promptcblue.errors import InputError
+from promptcblue.files import limits
+
+Readable = Path | zipfile.Path
+
+ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, RuntimeError, EOFError, ValueError)
+_GAP = re.compile(r"[\s\ufeff,]*")  # Files joined by `cat` keep each part's BOM.
+
+
+def read_bytes(path: Readable, most: int = limits.FILE_BYTES) -> bytes:
+    try:
+        size = path.stat().st_size if isinstance(path, Path) else path.root.getinfo(path.at).file_size
+        if size > most:
+            raise InputError(
+                f"{path} has {size / 2**20:,.0f} MiB, past the limit of {most // 2**20:,} for such a file. "
+                "Check the path, or split the file."
+            )
+        with path.open("rb") as file:
+            return file.read(-1 if isinstance(path, Path) else size)  # A zip may hold more than it says.
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}. Check the path.") from error
+    except ZIP_FAULTS as error:
+        raise InputError(f"{path}: cannot be read from its zip ({error}). Unpack it, or download it again.") from error
+
+
+def read_text(path: Readable, most: int = limits.FILE_BYTES) -> str:
+    """The text of a file in UTF-8, UTF-16 or GBK."""
+    content = read_bytes(path, most)
+    text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "gb18030"], threshold=1).best()
+    if text is None:
+        line = content.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
+        raise InputError(f"{path}:{line}: this is not UTF-8, UTF-16 or GBK text, or is cut short. Save it as UTF-8.")
+    return str(text)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        document = tomllib.loads(read_text(path, limits.SETTINGS_BYTES))
+    except RecursionError as error:
+        raise limits.nested_too_deeply(str(path)) from error
+    except ValueError as error:
+        raise InputError(
+            f"{path}: this is not valid TOML: {error}. Use ASCII quotes and commas, and quote Chinese keys too."
+        ) from error
+    limits.check_nesting(document, str(path))
+    return document
+
+
+def read_json_document(path: Readable) -> Any:
+    """A file that is one JSON array or object."""
+    try:
+        document = json.loads(read_text(path))
+    except RecursionError as error:
+        raise limits.nested_too_deeply(str(path)) from error
+    except ValueError as error:
+        raise InputError(f"{path}: this is not valid JSON ({error}). Mend it there, or copy it again.") from error
+    if not isinstance(document, list | dict):
+        raise InputError(f"{path}: expected a JSON array or object. Copy the file again.")
+    limits.check_nesting(document, str(path))
+    return document
+
+
+def read_json_objects(path: Readable) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object, with its first line, from JSON Lines, a JSON array or objects run together."""
+    text = read_text(path)
+    decoder = json.JSONDecoder(strict=False)  # Hand-edited strings hold raw tabs.
+    line, counted, position, in_array = 1, 0, 0, False
+    while (position := _skip_gap(text, position)) < len(text):
+        line += text.count("\n", counted, position)
+        counted = position
+        if text[position] == ("]" if in_array else "["):
+            in_array, position = not in_array, position + 1
+            continue
+        if text[position] != "{":
+            raise InputError(f'{path}:{line}: expected a JSON object. Write each row as {{"input": ..., ...}}.')
+        try:
+            record, position = decoder.raw_decode(text, position)
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{path}:{line}: the object that starts here is not valid JSON ({error.msg}: line {error.lineno}, "
+                f"column {error.colno}). Mend its quotes, commas and brackets, or remove it."
+            ) from error
+        except RecursionError as error:
+            raise limits.nested_too_deeply(f"{path}:{line}") from error
+        except ValueError as error:
+            raise InputError(f"{path}:{line}: this object holds an endless number. Remove it.") from error
+        if text.count("[", counted, position) + text.count("{", counted, position) > limits.NESTING:
+            limits.check_nesting(record, f"{path}:{line}")
+        yield line, record
+    if in_array:
+        raise InputError(f"{path}:{line}: the array is never closed, so the file may be cut short. Copy it again.")
+
+
+def _skip_gap(text: str, position: int) -> int:
+    gap = _GAP.match(text, position)
+    return gap.end() if gap else position

@@ -1,0 +1,106 @@
+"""Writing files that are whole or absent, and that replace nothing of the user's."""
+
+import contextlib
+import itertools
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, TextIO
+
+from promptcblue.errors import InputError
+from promptcblue.terminal import say
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent) + "\n"
+
+
+def flush_to_disk(path: Path) -> None:
+    """Flush a file, or every file in a folder, so that a rename afterwards never names lost contents."""
+    for each in filter(Path.is_file, (path, *path.rglob("*"))):
+        with each.open("rb+") as file:
+            os.fsync(file.fileno())
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Have a failure to write name this path. Libraries in Rust raise errors of their own for a full disk."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+    except Exception as error:
+        if number := re.search(r"\(os error (\d+)\)", str(error)):
+            raise OSError(int(number[1]), os.strerror(int(number[1])), str(path)) from error
+        raise
+
+
+def _draft_name(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.parent / f".{path.name}.{os.urandom(4).hex()}.tmp"
+
+
+@contextlib.contextmanager
+def draft_folder(out: Path) -> Iterator[Path]:
+    """A folder that gets its name once it is complete, so that a kill or a full disk leaves no part of a model."""
+    draft = _draft_name(out)
+    draft.mkdir()
+    try:
+        with writing(out):
+            yield draft
+            flush_to_disk(draft)
+        draft.replace(out)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
+    """A file that takes the path's place once it is complete, so that a kill or a full disk leaves no part of one."""
+    draft = _draft_name(path)
+    try:
+        with writing(path):
+            yield draft
+            flush_to_disk(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def open_whole(path: Path) -> Iterator[TextIO]:
+    # A lone surrogate becomes the JSON escape that it was read from.
+    with _draft_of(path) as draft, draft.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+        yield file
+
+
+def write_whole(path: Path, pieces: Iterable[str]) -> None:
+    with open_whole(path) as file:
+        file.writelines(pieces)
+
+
+def write_keeping_earlier(path: Path, content: str | bytes) -> None:
+    """Write a file whole. If another is there, move it aside."""
+    content = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+    with _draft_of(path) as draft:
+        draft.write_bytes(content)
+        if path.exists() and path.read_bytes() != content:
+            say(f"Moved the earlier {path} to {move_aside(path)}.")
+
+
+def check_output(path: Path, *sources: str | Path | None) -> None:
+    """Refuse an output path that is no plain file, or is one of the files being read."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a folder or a device. Give --out a file name.")
+    if path.exists() and any(source and Path(source).exists() and path.samefile(source) for source in sources):
+        raise InputError(f"{path} is also an input. Give --out another name.")
+
+
+def move_aside(path: Path) -> Path:
+    """Rename a file to the first free name such as `predictions.1.jsonl`, and return that name."""
+    names = (path.with_name(f"{path.stem}.{number}{path.suffix}") for number in itertools.count(1))
+    return path.rename(next(name for name in names if not name.exists()))
