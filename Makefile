@@ -1,13 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install browser benchmark benchmark-gpu
+.PHONY: demo test test-oldest fuzz lint install browser benchmark benchmark-gpu
 
 demo: install
 	$(BIN)/promptcblue demo
 
 test: lint browser
 	$(BIN)/pytest
+
+test-oldest: .venv-oldest/installed
+	.venv-oldest/bin/pytest $(ARGS)
+
+fuzz: .venv/installed-for-tests
+	$(BIN)/pip install --quiet atheris
+	for target in answers predictions structured native tables settings; do \
+		$(BIN)/python -m tests.fuzz $$target -max_total_time=$(or $(DURATION),60) -max_len=64 -len_control=0 2>&1 \
+			| grep -E '^(FINDING|Done|==)|Error'; \
+	done
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .
@@ -30,6 +40,15 @@ browser:
 
 .venv/installed-for-tests: .venv/installed
 	$(BIN)/pip install --constraint constraints.txt --editable '.[train,deepspeed,quant,wandb,dev]'
+	touch $@
+
+# The oldest version of each package that pyproject.toml names.
+.venv-oldest/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/pip install uv
+	.venv-oldest/bin/uv pip install --python .venv-oldest --resolution lowest-direct --requirements pyproject.toml \
+		--extra train --extra deepspeed --extra quant --extra wandb
+	.venv-oldest/bin/uv pip install --python .venv-oldest --editable '.[dev]'
 	touch $@
 
 # TRL gets an environment of its own, with the same versions of the libraries that we share.

@@ -38,7 +38,7 @@ def save_wordpiece_model(folder, characters):
     return folder
 
 
-def save_model(folder, family="llama", template=TEMPLATE):
+def save_model(folder, family="llama", template=TEMPLATE, **config):
     """Like a base model with a chat template, it names only `<|end|>` as its end, while turns end in `<|done|>`."""
     vocabulary = {token: index for index, token in enumerate(SPECIALS + sorted(pre_tokenizers.ByteLevel.alphabet()))}
     backend = Tokenizer(models.BPE(vocabulary, []))
@@ -47,5 +47,7 @@ def save_model(folder, family="llama", template=TEMPLATE):
     tokenizer = PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=SPECIALS[END])
     tokenizer.chat_template = None if family == "t5" else template
     tokenizer.save_pretrained(folder)
-    make_model(family).save_pretrained(folder)
+    model = make_model(family)
+    model.config.update(config)
+    model.save_pretrained(folder)
     return folder

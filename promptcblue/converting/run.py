@@ -19,13 +19,13 @@ from promptcblue.terminal import say
 _CLASSES = {"llama": "LlamaForCausalLM", "glm": "GlmForCausalLM", "baichuan_alibi": "BaichuanAlibiForCausalLM"}
 
 
-def convert(source: str | Path, out: Path, *, family: str | None = None, chat: bool | None = None) -> Path:
+def convert(source: str | Path, out: str | Path, *, family: str | None = None, chat: bool | None = None) -> Path:
     """Write a checkpoint, given as a folder or a hub name, to the new folder `out`.
 
     Raises:
         InputError: `out` exists, or the checkpoint is damaged, quantised, of another kind or of doubtful family.
     """
-    _check_free(out)
+    _check_free(out := Path(out))
     original = identify(Source.open(str(source)), family, chat)
     architecture = Architecture.of(original)
     config = architecture.config

@@ -67,6 +67,11 @@ def delimited_rows(text: str, delimiter: str, origin: str) -> Iterator[tuple[int
             yield line, [cell.strip() for cell in cells]
             line = reader.line_num + 1
     except csv.Error as error:
+        if "field limit" in str(error):
+            raise InputError(
+                f"{origin}:{line}: a cell is past the limit of {csv.field_size_limit():,} characters. "
+                "Close its quotes, or save the table as JSON Lines."
+            ) from error
         raise InputError(
             f'{origin}:{line}: this row cannot be split into cells ({error}). A cell that starts with " must end '
             'with one, and a " inside it is written twice.'
