@@ -16,7 +16,7 @@ fuzz: .venv/installed-for-tests
 	$(BIN)/pip install --quiet atheris
 	for target in answers predictions structured native tables settings; do \
 		$(BIN)/python -m tests.fuzz $$target -max_total_time=$(or $(DURATION),60) -max_len=64 -len_control=0 2>&1 \
-			| grep -E '^(FINDING|Done|==)|Error'; \
+			| grep -aE '^(FINDING|Done|==)|Error'; \
 	done
 
 lint: .venv/installed-for-tests

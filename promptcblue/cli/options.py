@@ -49,7 +49,11 @@ def read_yaml(path: Path) -> Any:
     except RecursionError as error:
         raise limits.nested_too_deeply(str(path)) from error
     except yaml.YAMLError as error:
-        raise InputError(f"{path}: this is not valid YAML: {' '.join(str(error).split())}") from error
+        mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", None) or error
+        raise InputError(
+            f"{path}{f':{mark.line + 1}' if mark else ''}: this is not valid YAML ({cause}). "
+            "Write `name: value` with an ASCII colon and a plain space, and indent with spaces."
+        ) from error
 
 
 def named_nodes(mapping: yaml.Node, path: Path, known: Collection[str]) -> Iterator[tuple[str, yaml.Node, str]]:

@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import math
 import re
 import tomllib
 import zipfile
@@ -40,7 +41,9 @@ def read_bytes(path: Readable, most: int = limits.FILE_BYTES) -> bytes:
 def read_text(path: Readable, most: int = limits.FILE_BYTES) -> str:
     """The text of a file in UTF-8, UTF-16 or GBK."""
     content = read_bytes(path, most)
-    text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "gb18030"], threshold=1).best()
+    readings = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "gb18030"], threshold=math.inf)
+    # Accented letters in UTF-8 are valid GBK too, and can look likelier as Chinese.
+    text = min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset, default=None)
     if text is None:
         line = content.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
         raise InputError(f"{path}:{line}: this is not UTF-8, UTF-16 or GBK text, or is cut short. Save it as UTF-8.")
@@ -49,7 +52,7 @@ def read_text(path: Readable, most: int = limits.FILE_BYTES) -> str:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        document = tomllib.loads(read_text(path, limits.SETTINGS_BYTES))
+        document = tomllib.loads(re.sub("\r\n?", "\n", read_text(path, limits.SETTINGS_BYTES)))
     except RecursionError as error:
         raise limits.nested_too_deeply(str(path)) from error
     except ValueError as error:

@@ -31,7 +31,8 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        error.filename = error.filename or str(path)
+        if error.errno and not error.filename:
+            error.filename = str(path)
         raise
     except Exception as error:
         if number := re.search(r"\(os error (\d+)\)", str(error)):

@@ -7,9 +7,10 @@ from typing import Any
 
 from promptcblue.errors import InputError
 from promptcblue.files.reading import read_json_objects
-from promptcblue.postprocess import Question
+from promptcblue.postprocess import Question, Shape
 from promptcblue.rows import Row, checked_rows, how_built, with_targets
 from promptcblue.tasks import Task, find_task
+from promptcblue.terminal import say
 
 FACETS = ("category", "subcategory", "subject", "type")
 
@@ -131,6 +132,16 @@ class AnswerFile:
                 if not isinstance(record, dict) or not task.shape.accepts(record.get("answer")):
                     raise InputError(f'{origin}: write an object whose "answer" is {task.shape.layout}.')
                 yield task, Entry(origin, record.get("sample_id"), structured=record["answer"])
+            if odd := [n for n, record in enumerate(records, start=1) if _has_odd_item(task.shape, record["answer"])]:
+                say(
+                    f"{self.path}: {name}, entry {odd[0]}: an item is not in the task's layout, so by the official "
+                    f"rules it is wrong ({len(odd):,} such entries). `promptcblue parse` shows the layout."
+                )
+
+
+def _has_odd_item(shape: Shape, answer: Any) -> bool:
+    fields = shape.complete(dict.fromkeys(shape.item_fields)).keys()
+    return bool(fields) and any(item.keys() != fields or shape.complete(item) != item for item in answer)
 
 
 def _all_blank(entries: dict[Task, list[Entry]]) -> bool:

@@ -39,9 +39,9 @@ class GradedTask:
         """The rows that are scored as one: a row alone, or those that each ask about some of one text's labels."""
         units: dict[object, list[int]] = {}
         for index, row in enumerate(self.rows):
-            units.setdefault((row.fields.get("source_id"), row.group["example"]) if row.group else index, []).append(
-                index
-            )
+            units.setdefault(
+                (str(row.fields.get("source_id")), row.group["example"]) if row.group else index, []
+            ).append(index)
         return list(units.values())
 
     @cached_property

@@ -8,10 +8,9 @@ from promptcblue.sources.native_format import locate, occurrences
 
 def spans_of(items: list[dict[str, Any]], text: str, whole_words: bool) -> frozenset[tuple[Hashable, ...]]:
     """Each span as its type and its place. A mention that the text lacks stands for itself, and so counts as wrong."""
-    placed = [item for item in items if {"start_idx", "end_idx"} <= item.keys()]
-    named = [item | {"entity": str(item.get("entity", ""))} for item in items if item not in placed]
+    placed = [item for item in items if all(isinstance(item.get(end), int) for end in ("start_idx", "end_idx"))]
+    named = [{key: str(item.get(key, "")) for key in ("entity", "type")} for item in items if item not in placed]
     absent = [item for item in named if not any(occurrences(item["entity"], text, whole_words))]
-    spans = [
-        (item.get("type", ""), item["start_idx"], item["end_idx"]) for item in placed + locate(named, text, whole_words)
-    ]
-    return frozenset([*spans, *((item.get("type", ""), item["entity"]) for item in absent)])
+    located = placed + locate(named, text, whole_words)
+    spans = [(str(item.get("type", "")), item["start_idx"], item["end_idx"]) for item in located]
+    return frozenset([*spans, *((item["type"], item["entity"]) for item in absent)])

@@ -75,7 +75,7 @@ def _place(file: Readable, number: int, record: dict[str, str]) -> str:
 
 def _text(record: dict[str, str], name: str) -> str:
     if not record:
-        raise RecordError("a line has too many or too few cells")
+        raise RecordError("a line has too many or too few tab-separated cells")
     if not record[name]:
         raise RecordError(f"a record's {name} is empty")
     return record[name]
@@ -85,10 +85,17 @@ def _pairs(task: Task, file: Readable, lines: Lines, notes: Notes) -> Iterator[E
     for number, record in _records(lines, "label", "index", "sentence1", "sentence2"):
         with skipping_faults(_place(file, number, record), task, notes):
             first, second = _text(record, "sentence1"), _text(record, "sentence2")
-            answer = label_of(task, record["label"].lower()) if task.shape.labels else float(record["score"])
+            answer = label_of(task, record["label"].lower()) if task.shape.labels else _score(record["score"])
             if not task.shape.accepts(answer):
                 raise RecordError("a score is outside the scale")
             yield Example(first, answer, {"text2": second}, f"{task.name}/{file.name}#{number}")
+
+
+def _score(cell: str) -> float:
+    try:
+        return float(cell)
+    except ValueError:
+        raise RecordError("a score is not a number such as 2.5") from None
 
 
 def _relations(task: Task, file: Readable, lines: Lines, notes: Notes) -> Iterator[Example]:
@@ -138,9 +145,10 @@ def _tagged_sentences(task: Task, file: Readable, lines: Lines, notes: Notes) ->
 
 
 def _tagged(lines: list[list[str]]) -> Example:
+    lines = [[cells[0], *filter(None, cells[1:])] for cells in lines]
     tokens, tags = [cells[0] for cells in lines], "".join(cells[-1].partition("-")[0][:2] or "?" for cells in lines)
     if min(map(len, lines)) < 2 or len(tags) != len(tokens) or tags.strip("BIO"):
-        raise RecordError("a line of a sentence is not a token with the tag B, I or O")
+        raise RecordError("a line of a sentence is not a token, a tab and the tag B, I or O")
     text, starts = " ".join(tokens), [0, *itertools.accumulate(len(token) + 1 for token in tokens)]
     spans = ((starts[match.start()], starts[match.end()] - 1) for match in re.finditer("BI*|I+", tags))
     return Example(text, [{"entity": text[start:end], "start_idx": start, "end_idx": end} for start, end in spans])

@@ -96,11 +96,17 @@ def _read_split(layout: NativeFormat, file: Readable, records: list[Record], spl
 
 def _checked(examples: list[Example], task: Task) -> list[Example]:
     for example in examples:
-        if not isinstance(example.text, str) or not (example.answer is None or task.shape.accepts(example.answer)):
+        if example.answer is not None and not (task.shape.accepts(example.answer) and _is_all_text(example.answer)):
             raise TypeError
         if example.answer == "":
             raise RecordError("a record's answer is empty")
     return examples
+
+
+def _is_all_text(value: object) -> bool:
+    if isinstance(value, dict):
+        return all(_is_all_text(each) for name, each in value.items() if not name.endswith("_idx"))
+    return all(map(_is_all_text, value)) if isinstance(value, list) else isinstance(value, str)
 
 
 def _read_retrieval(release: Release, corpus: Readable | None, seed: int, notes: Notes) -> dict[str, list[Example]]:

@@ -28,7 +28,7 @@ _USUAL_NAMES = {
     "subject": "subject 头实体",
     "predicate": "predicate relation 关系",
     "object": "object 尾实体",
-    "sample_id": "sample_id id 编号",
+    "sample_id": "sample_id sampleid id 编号",
     "fluency": "fluency 流畅性",
     "relevance": "relevance 相关性",
     "completeness": "completeness 完整性",

@@ -27,6 +27,10 @@ class Example:
     fields: dict[str, Any] = field(default_factory=dict)
     """Further fields of its row."""
 
+    def __post_init__(self) -> None:
+        if not all(isinstance(text, str) for text in (self.text, *self.inputs.values())):
+            raise TypeError("an example's inputs are texts")
+
     @property
     def slots(self) -> dict[str, str]:
         return {"text": self.text} | self.inputs

@@ -1,5 +1,6 @@
 """CBLUE's own submission files, from answers to built rows."""
 
+import itertools
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -59,12 +60,12 @@ def _check_complete(source: str, records: dict[int, list[Entry]]) -> None:
         return len(entries) == len(parts) == entries[0].fields["native"]["examples"] * rows_each
 
     total = next(iter(records.values()))[0].fields["native"]["records"]
-    if broken := [
-        f"record {number}" for number in range(1, total + 1) if number not in records or not is_whole(records[number])
-    ]:
+    if missing := total - sum(map(is_whole, records.values())):
+        faulty = (number for number in range(1, total + 1) if number not in records or not is_whole(records[number]))
+        broken = [f"record {number}" for number in itertools.islice(faulty, 5)]
         raise InputError(
-            f"{source}: {len(broken):,} of its {total:,} records have missing or repeated answers:"
-            f"{listing(broken, 5)}\n"
+            f"{source}: {missing:,} of its {total:,} records have missing or repeated answers, such as:"
+            f"{listing(broken)}\n"
             "The leaderboard needs every record. Generate from the whole of a built test.jsonl."
         )
 

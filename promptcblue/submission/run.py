@@ -1,7 +1,9 @@
 """One submission, from its predictions to its file."""
 
+import contextlib
 import io
 import zipfile
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,15 +31,13 @@ def submit(settings: SubmitSettings) -> Path:
     check_output(out, settings.predictions, settings.test)
     answers = _own_rows(answers, settings.format)
     if settings.format == "cmb":
-        content, holding = exam_answers(answers).encode(), f"{len(answers.rows):,} answers"
+        with _trusting_native_fields(answers):
+            content, holding = exam_answers(answers).encode(errors="backslashreplace"), f"{len(answers.rows):,} answers"
+    elif settings.format == "cblue":
+        with _trusting_native_fields(answers):
+            content, holding = _zipped(native_files(answers, settings.span_ends))
     else:
-        is_native = settings.format == "cblue"
-        files = (
-            native_files(answers, settings.span_ends)
-            if is_native
-            else prompt_files(answers, settings.test, settings.partial)
-        )
-        content, holding = _zipped(files), ", ".join(files)
+        content, holding = _zipped(prompt_files(answers, settings.test, settings.partial))
     write_keeping_earlier(out, content)
     say(f"Wrote {out}: {holding}.")
     return out
@@ -53,11 +53,24 @@ def _own_rows(answers: AnswerFile, leaderboard: str) -> AnswerFile:
     return replace(answers, rows=rows)
 
 
-def _zipped(files: dict[str, str]) -> bytes:
+@contextlib.contextmanager
+def _trusting_native_fields(answers: AnswerFile) -> Iterator[None]:
+    """They hold whole records of the download, in as many layouts as there are tasks."""
+    try:
+        yield
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
+        raise InputError(
+            f'{answers.path}: a row\'s "native" is not as `promptcblue build` wrote it ({error!r:.80}). '
+            "Build the rows again, and generate from those."
+        ) from error
+
+
+def _zipped(files: dict[str, str]) -> tuple[bytes, str]:
+    """The zip, and what it holds."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, text in files.items():
             member = zipfile.ZipInfo(name)  # Undated, so that the same predictions give the same bytes.
             member.external_attr = 0o644 << 16
             archive.writestr(member, text.encode(errors="backslashreplace"), zipfile.ZIP_DEFLATED)
-    return content.getvalue()
+    return content.getvalue(), ", ".join(files)

@@ -87,7 +87,7 @@ def test_faulty_rows_are_named_and_the_rest_built(tmp_path):
         "the passage has no sentence with the support's number": ["id Q1"],
         "a score is outside the scale": ["id 2 (line 3)"],
         "'DDI-maybe' is not a label of DDI": ["id d2 (line 2)"],
-        "a line has too many or too few cells": ["line 3"],
+        "a line has too many or too few tab-separated cells": ["line 3"],
     }
 
 
