@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import Field, asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
 
@@ -30,6 +30,11 @@ def _setting(default: Any, help: str, least: float = -math.inf, below: float = m
 
 def _table(help: str) -> Any:
     return field(default_factory=dict, metadata={"help": help})
+
+
+def is_switch(setting: Field[Any]) -> bool:
+    """Whether its flag takes no value."""
+    return setting.default is False
 
 
 def flag_of(name: str) -> str:

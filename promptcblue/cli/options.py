@@ -11,7 +11,7 @@ import yaml
 from promptcblue.errors import InputError, suggest
 from promptcblue.files import limits
 from promptcblue.files.reading import read_text
-from promptcblue.settings import Settings, flag_of
+from promptcblue.settings import Settings, flag_of, is_switch
 
 
 def add_settings(parser: argparse.ArgumentParser, settings: type[Settings], **own_options: dict[str, Any]) -> None:
@@ -33,7 +33,7 @@ def add_settings(parser: argparse.ArgumentParser, settings: type[Settings], **ow
         }
         if get_origin(kind) is dict:
             options |= {"nargs": "+", "action": _Pairs, "type": _pair_reader(kind), "metavar": "NAME=VALUE"}
-        if kind is bool and not field.default:
+        if is_switch(field):
             options = {"action": "store_true", "help": field.metadata["help"]}
         parser.add_argument(field.name if options.pop("positional", False) else flag_of(field.name), **options)
 

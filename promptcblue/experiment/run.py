@@ -22,8 +22,10 @@ from promptcblue.row_sources import read_rows
 from promptcblue.rows import Row, with_targets
 from promptcblue.runs import RECORD, read_run
 from promptcblue.scoring.grading import Graded
-from promptcblue.settings import SPEED_SETTINGS, flag_of
+from promptcblue.settings import SPEED_SETTINGS, GenerateSettings, Settings, TrainSettings, flag_of, is_switch
 from promptcblue.terminal import say
+
+_SETTINGS: dict[str, type[Settings]] = {"train": TrainSettings, "generate": GenerateSettings}
 
 
 def run_experiment(grid: Grid, with_text: bool = True) -> Path:
@@ -91,7 +93,7 @@ def _command(grid: Grid, name: str, settings: dict[str, Any]) -> None:
     for key, value in settings.items():
         if isinstance(value, dict):
             flags += [f"{flag_of(key)}={task}={number}" for task, number in value.items()]
-        elif key in ("trust_remote_code", "reasoning"):
+        elif is_switch(_SETTINGS[name].__dataclass_fields__[key]):
             flags += [flag_of(key)] * value
         elif value is not None:
             flags.append(f"{flag_of(key)}={value}")

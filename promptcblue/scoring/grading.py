@@ -1,20 +1,19 @@
 """A file of predictions read against its gold, before anything is counted."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from promptcblue.errors import InputError, suggest
-from promptcblue.files.reading import read_json_objects
 from promptcblue.rows import text_in
 from promptcblue.scoring.entries import AnswerFile, Entry
+from promptcblue.scoring.gold import read_gold
+from promptcblue.scoring.one_suite import within
 from promptcblue.scoring.pairing import read_answers
 from promptcblue.scoring.spans import spans_of
-from promptcblue.sources.cmb import EXAM, Key
 from promptcblue.tasks import Task, tasks_of
-from promptcblue.tasks.suites import SUITES, Suite, read_suite
+from promptcblue.tasks.suites import SUITES, Suite
 
 
 @dataclass(frozen=True)
@@ -94,9 +93,9 @@ class Graded:
     @classmethod
     def read(cls, predictions: str | Path, gold: str | Path | None = None, suite: str | None = None) -> "Graded":
         answers = AnswerFile.read(Path(predictions))
-        key = _read_gold(answers, gold)
+        key = read_gold(answers, gold)
         if suite is not None:
-            answers, key = _within(suite, answers), _within(suite, key)
+            answers, key = within(suite, answers), within(suite, key)
         predicted, expected = answers.predictions(key.tasks), key.gold(answers.tasks)
         tasks = {
             key.name_of(task) if task in expected else task.name: GradedTask(
@@ -119,62 +118,3 @@ def _table_order(task: Task) -> tuple[int, int]:
     """Users' own tasks come after the built-in ones of their suite."""
     listed = tasks_of(task.suite.name)
     return SUITES.index(task.suite.name), listed.index(task) if task in listed else len(listed)
-
-
-def _within(suite: str, file: AnswerFile) -> AnswerFile:
-    """The file's part of one suite, under that suite's rules."""
-    if suite not in SUITES:
-        raise InputError(f"There is no suite {suite!r}. {suggest(suite, SUITES)}")
-    about, tasks = read_suite(suite)[0], {task.name: task for task in tasks_of(suite)}
-    if about.rescores:
-        rows = [
-            replace(r, task=tasks[r.task.name]) for r in file.rows if r.task.name in tasks and not r.task.definition
-        ]
-        unfit = [row.origin for row in rows if row.built.get("labels") in (None, "sampled")]
-        if unfit or not file.rows:
-            raise InputError(
-                f"{next(iter(unfit), file.path)}: {about.title}'s rules need rows that `promptcblue build` made with "
-                "every label on offer. Build from the download, and generate from those rows."
-            )
-    else:
-        rows = [row for row in file.rows if row.task.suite is about]
-    names = {name for task in tasks.values() for name in (task.name, *task.other_names)}
-    structured = {name: entries for name, entries in file.structured.items() if name in names}
-    if not (rows or structured):
-        raise InputError(f"{file.path} has no task of {about.title}. Drop --suite, or name another file.")
-    return AnswerFile(file.path, rows, structured)
-
-
-def _read_gold(answers: AnswerFile, gold: str | Path | None) -> AnswerFile:
-    if gold is not None:
-        records = list(read_json_objects(Path(gold)))
-        if records and Key.holds(records[0][1]):
-            return _with_key(answers, Key.of(str(gold), [record for _, record in records]))
-        key = AnswerFile.of(Path(gold), records)
-        if key.has_predictions and answers.rows and not answers.has_predictions:
-            # Taken as given, this would score the gold against itself.
-            raise InputError(f"{gold} holds the predictions and {answers.path} does not. Swap the two files.")
-        return key
-    if not answers.has_predictions:
-        raise InputError(
-            f'{answers.path}: no row has a "prediction" beside its "target", so there is nothing to compare. '
-            "If the file holds a model's answers, name the gold with --gold FILE; else run `promptcblue generate`."
-        )
-    if not any(row.target.strip() or row.fields.get("gold") is not None for row in answers.rows):
-        raise InputError(
-            f'{answers.path}: no gold, as every "target" is empty. '
-            "Name it with --gold FILE, or write the leaderboard's file with `promptcblue parse`."
-        )
-    return answers
-
-
-def _with_key(answers: AnswerFile, key: Key) -> AnswerFile:
-    """The rows, with the answers that CMB's key gives to their ids."""
-    if not (answers.has_predictions and any(row.task is EXAM for row in answers.rows)):
-        raise InputError(f"{key.file} is a key to CMB-Exam, and {answers.path} has no predictions for that task.")
-    rows = list(answers.rows)
-    for index, row in enumerate(rows):
-        if row.task is EXAM:
-            answer = key.answer_to(row.fields.get("id"), row.fields.get("facets") or {})
-            rows[index] = replace(row, fields=row.fields | {"target": answer, "gold": answer})
-    return AnswerFile(Path(key.file), rows, {})
