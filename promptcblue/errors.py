@@ -60,7 +60,9 @@ def naming_missing_extras() -> Iterator[None]:
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or all of them when none is near."""
     by_folded = {name.casefold(): name for name in known}
-    if nearest := difflib.get_close_matches(word[:100].casefold(), by_folded, n=1):
+    folded = word[:100].casefold()
+    longer = [name for name in by_folded if folded and name.startswith(f"{folded}-")]  # CMeEE is not CMeIE.
+    if nearest := longer[:1] or difflib.get_close_matches(folded, by_folded, n=1):
         return f"Did you mean {by_folded[nearest[0]]}?"
     return f"Use one of: {', '.join(by_folded.values())}."
 

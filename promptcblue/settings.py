@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
 
 from promptcblue.errors import InputError, suggest
+from promptcblue.files.reading import as_paths
 
 Dtype = Literal["auto", "float32", "bfloat16", "float16"]
 
@@ -52,6 +53,10 @@ class Settings:
         """Reject bad values before any model is loaded, and let Python callers give paths as strings."""
         for name, kind in get_type_hints(type(self)).items():
             value, limits = getattr(self, name), self.__dataclass_fields__[name].metadata
+            if get_origin(kind) is dict and not isinstance(value, dict):  # As with the flag, it is for every task.
+                object.__setattr__(self, name, value := {"": value})
+            if isinstance(value, Path) and kind in (str, str | None):
+                object.__setattr__(self, name, str(value))
             if get_origin(kind) is Literal and value not in get_args(kind):
                 raise InputError(f"{flag_of(name)} cannot be {value!r}. {suggest(str(value), get_args(kind))}")
             if isinstance(value, int | float) and not limits["least"] <= value < limits["below"]:
@@ -218,7 +223,7 @@ class BuildSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "sources", [Path(source).expanduser() for source in self.sources])
+        object.__setattr__(self, "sources", as_paths(self.sources))
         if self.split is not None and not (len(self.split) <= 3 and min(self.split) >= 0 < sum(self.split) < math.inf):
             raise InputError("--split takes up to three shares for train, dev and test, such as --split 80 10 10.")
         if self.layout == "shared-prefix" and self.eval_labels == "sampled":
@@ -231,7 +236,7 @@ class SubmitSettings(Settings):
     out: Path | None = _setting(None, "the file to write (default: submission.zip, or submission.json for cmb)")
     format: Literal["promptcblue", "cblue", "cmb"] = _setting("promptcblue", "which leaderboard")
     test: Path | None = _setting(None, "promptcblue: the test file, against which every row is checked")
-    partial: bool = _setting(False, "promptcblue: write the zip although whole tasks are missing")
+    partial: bool = _setting(False, "write the file although whole tasks, or an endpoint's answers, are missing")
     span_ends: Literal["auto", "inclusive", "exclusive"] = _setting(
         "auto", "cblue: CMeEE's end_idx; auto follows the labelled files of the build"
     )

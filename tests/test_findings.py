@@ -1,15 +1,20 @@
 """Inputs that once crashed a reader or were misread, as fuzzing and other ways of saving a file found them."""
 
-import pytest
+from pathlib import Path
 
+import pytest
+from openpyxl import load_workbook
+
+from promptcblue.analysis.comparison import compare_files
+from promptcblue.building import build
 from promptcblue.errors import InputError
 from promptcblue.files.reading import read_text, read_toml
 from promptcblue.scoring import score_files
-from promptcblue.settings import SubmitSettings
+from promptcblue.settings import BuildSettings, SubmitSettings
 from promptcblue.submission import submit
-from tests.native import write_native
+from tests.native import write_native, write_workbook
 from tests.suites.files import reading, write_json, write_tsv
-from tests.support import answered, build_rows, of_task, row, write_rows
+from tests.support import FEW_ROWS, ROOT, answered, build_rows, of_task, row, write_rows
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gb18030"])
@@ -80,3 +85,54 @@ def test_a_mention_that_is_a_number(tmp_path):
 def test_a_passage_that_is_a_list(tmp_path):
     with pytest.raises(InputError, match="not in CMedMRC-answer's layout"):
         build_rows(tmp_path / "out", write_json(tmp_path / "dxyDev.json", reading(["甲。"], (["甲"], "1"))))
+
+
+def test_answers_under_another_name_do_not_leave_the_gold_to_be_scored(tmp_path):
+    rows = write_rows(tmp_path / "p", [fields | {"predict": "不知道"} for fields in FEW_ROWS])
+    with pytest.raises(InputError, match='Rename the field "predict"'):
+        score_files(rows, write_rows(tmp_path / "gold", FEW_ROWS))
+
+
+def test_rows_that_an_endpoint_failed_on_are_submitted_only_on_request(tmp_path, capsys):
+    rows = [row("KUAKE-IR", "", prediction="", sample_id="1", generation={"failure": "unavailable"})]
+    options = {"predictions": write_rows(tmp_path / "p", rows), "test": tmp_path / "p", "out": tmp_path / "s"}
+    with pytest.raises(InputError, match="1 rows got no answer"):
+        submit(SubmitSettings(**options))
+    submit(SubmitSettings(**options, partial=True))
+    assert "1 answers could not be read" in capsys.readouterr().err
+
+
+def test_hidden_sheets_and_error_cells(tmp_path, capsys):
+    path = write_workbook(
+        tmp_path / "dev.xlsx", 新=[["text", "疾病"], ["甲", "#N/A"]], 旧=[["text", "疾病"], ["乙", "乙"]]
+    )
+    workbook = load_workbook(path)
+    workbook["旧"].sheet_state = "hidden"
+    workbook.save(path)
+    rows = build_rows(tmp_path / "out", path, task="CMeEE-V2")[1]
+    assert [fields["text"] for split in rows.values() for fields in split] == ["甲"]
+    said = capsys.readouterr().err
+    assert all(words in said for words in ("hidden sheet", "such as B2, show an error"))
+
+
+@pytest.mark.parametrize(
+    ("content", "task", "message"),
+    [
+        ("document,text\n2.02401E+11,甲\n".encode(), "MedDG", "rounded the document's number"),
+        (b"PK\x03\x04\xff", "MedDG", "is a workbook, a document or a zip"),
+        (b"", "CMeEE", "Did you mean CMeEE-V2"),
+    ],
+)
+def test_a_message_names_the_true_cause(tmp_path, content, task, message):
+    (tmp_path / "a.csv").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        build_rows(tmp_path / "out", tmp_path / "a.csv", task=task)
+
+
+def test_python_takes_a_lone_path_and_a_lone_number(tmp_path):
+    examples = ROOT / "examples"
+    summary = build(
+        BuildSettings(sources=str(examples / "urgency.csv"), task=examples / "urgency.toml", cap=3, out=tmp_path)
+    )
+    assert summary["tasks"]["urgency"]["splits"]["train"]["rows"] == 3
+    assert list(compare_files(str(write_rows(Path(tmp_path, "p"), answered(FEW_ROWS)))).scores) == ["p"]

@@ -9,6 +9,7 @@ import numpy as np
 
 from promptcblue.analysis.resampling import Resampler
 from promptcblue.errors import InputError
+from promptcblue.files.reading import as_paths
 from promptcblue.metrics import METRICS
 from promptcblue.scoring.grading import Graded, GradedTask
 from promptcblue.scoring.pairing import check_same_rows
@@ -58,7 +59,8 @@ def compare_files(
     Raises:
         InputError: A file cannot be scored, or the files do not cover the same rows.
     """
-    names = short_names([Path(path) for path in paths])
+    if not (names := short_names(paths := as_paths(paths))):
+        raise InputError("There are no files to compare. Name one or more.")
     return compare({name: Graded.read(path, gold, suite) for name, path in zip(names, paths, strict=True)}, seed)
 
 

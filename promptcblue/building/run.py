@@ -57,7 +57,7 @@ def build(settings: BuildSettings) -> dict[str, Any]:
             reasons = listing([f"{places[0]}: {reason}" for reason, places in notes.skipped.items()])
             raise InputError(
                 f"Nothing can be built from these sources.{reasons}\nName a suite's files as they are downloaded "
-                "(such as CMeEE-V2_train.json or BIOSSES/train.tsv), or give a table of your own with --task."
+                "(such as CMeEE-V2_train.json or BIOSSES/train.tsv), or name your own table and its --task."
             )
         for file in files.values():  # A full disk must show before any split takes an earlier one's place.
             file.flush()

@@ -13,6 +13,7 @@ from promptcblue.errors import PromptCBLUEError, Terminated, naming_missing_extr
 _FIXES = {
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Free some space there, and repeat the command."),
     **dict.fromkeys((errno.EACCES, errno.EPERM, errno.EROFS), "Close any program that has it open, or name another."),
+    **dict.fromkeys((errno.EEXIST, errno.ENOTDIR), "A folder is needed in that place. Name another path."),
 }
 
 

@@ -91,6 +91,7 @@ class _Pairs(argparse.Action):
 def _pair_reader(kind: Any) -> Callable[[str], tuple[str, Any]]:
     def pair(text: str) -> tuple[str, Any]:
         """A value without a name stands for every name."""
+        text = text if "=" in text else text.replace("＝", "=")
         name, value = text.split("=", maxsplit=1) if "=" in text else ("", text)
         return name, get_args(kind)[1](value)
 

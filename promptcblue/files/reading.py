@@ -7,7 +7,7 @@ import re
 import tomllib
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,17 @@ import charset_normalizer
 
 from promptcblue.errors import InputError
 from promptcblue.files import limits
+from promptcblue.terminal import say
 
 Readable = Path | zipfile.Path
 
 ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, RuntimeError, EOFError, ValueError)
 _GAP = re.compile(r"[\s\ufeff,]*")  # Files joined by `cat` keep each part's BOM.
+
+
+def as_paths(given: Iterable[str | Path] | Path) -> list[Path]:
+    """A lone string is one path, and not its characters."""
+    return [Path(each).expanduser() for each in ([given] if isinstance(given, str | Path) else given)]
 
 
 def read_bytes(path: Readable, most: int = limits.FILE_BYTES) -> bytes:
@@ -41,12 +47,19 @@ def read_bytes(path: Readable, most: int = limits.FILE_BYTES) -> bytes:
 def read_text(path: Readable, most: int = limits.FILE_BYTES) -> str:
     """The text of a file in UTF-8, UTF-16 or GBK."""
     content = read_bytes(path, most)
+    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise InputError(
+            f"{path} is a workbook, a document or a zip, and text is needed here. A table saved as .xlsx or CSV "
+            "becomes rows with `promptcblue build`."
+        )
     readings = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "gb18030"], threshold=math.inf)
     # Accented letters in UTF-8 are valid GBK too, and can look likelier as Chinese.
     text = min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset, default=None)
     if text is None:
         line = content.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
         raise InputError(f"{path}:{line}: this is not UTF-8, UTF-16 or GBK text, or is cut short. Save it as UTF-8.")
+    if text.encoding == "gb18030":  # Other old encodings cannot be told from it for certain.
+        say(f"Reading {path} as GBK. If it is in another encoding, such as Big5, save it as UTF-8.")
     return str(text)
 
 
@@ -89,7 +102,10 @@ def read_json_objects(path: Readable) -> Iterator[tuple[int, dict[str, Any]]]:
             in_array, position = not in_array, position + 1
             continue
         if text[position] != "{":
-            raise InputError(f'{path}:{line}: expected a JSON object. Write each row as {{"input": ..., ...}}.')
+            raise InputError(
+                f'{path}:{line}: expected a JSON object. Write each row as {{"input": ..., ...}}, '
+                "or turn a table into rows with `promptcblue build`."
+            )
         try:
             record, position = decoder.raw_decode(text, position)
         except json.JSONDecodeError as error:

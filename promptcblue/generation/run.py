@@ -48,8 +48,7 @@ def answer_rows(answerer: Answerer, rows: list[Row], read: Callable[[Result], Re
     tried = earlier | journal.results()
     done = {index for index, result in tried.items() if not has_failed(result)}
     answerer.wait_for_others()  # All must see the same rows as done before any adds to them.
-    if answerer.process == 0 and not earlier:
-        _keep_existing(out)
+    is_in_the_way = answerer.process == 0 and not earlier
     if done:
         say(f"Resuming: {len(done):,} of {len(rows):,} rows are done.")
     pending = answerer.own_share(sorted({*range(len(rows))} - done, key=lambda index: (index in tried, index)))
@@ -58,6 +57,9 @@ def answer_rows(answerer: Answerer, rows: list[Row], read: Callable[[Result], Re
         for index, result in answerer.answer(pending, tried):
             if settings.shots:
                 result["generation"]["demonstrations"] = [Path(row.origin).name for row in shown[index][1]]
+            if is_in_the_way:  # Not before the job has shown that it can run.
+                _keep_existing(out)
+                is_in_the_way = False
             journal.add(index, result)
             bar.advance(progress)
     answerer.wait_for_others()

@@ -12,7 +12,7 @@ from promptcblue.analysis.breakdown import BREAKDOWNS, confusion
 from promptcblue.analysis.comparison import Comparison, compare_files
 from promptcblue.analysis.misses import KINDS, items_of, misses_of
 from promptcblue.analysis.resampling import fullest
-from promptcblue.files.reading import read_toml
+from promptcblue.files.reading import as_paths, read_toml
 from promptcblue.files.writing import check_output, write_keeping_earlier
 from promptcblue.report.curves import charts, run_behind
 from promptcblue.report.sheet import Sheet
@@ -43,11 +43,11 @@ def write_report(
         runs: Run folders for the curves, if they are neither beside the files nor under runs/.
         with_text: Whether the page holds the rows' prompts and answers.
     """
-    check_output(Path(out), *predictions, gold)
-    for run in runs:
-        read_run(Path(run))
+    check_output(Path(out), *as_paths(predictions), gold)
+    for run in as_paths(runs):
+        read_run(run)
     comparison = compare_files(predictions, gold, seed=seed, suite=suite)
-    return write_page(comparison, Path(out), list(map(Path, runs)), with_text)
+    return write_page(comparison, Path(out), as_paths(runs), with_text)
 
 
 def write_page(

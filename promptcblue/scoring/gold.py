@@ -1,5 +1,6 @@
 """Where the gold of a file of predictions is: in its own rows, in another file, or in CMB's key."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,6 +8,9 @@ from promptcblue.errors import InputError
 from promptcblue.files.reading import read_json_objects
 from promptcblue.scoring.entries import AnswerFile
 from promptcblue.sources.cmb import EXAM, Key
+from promptcblue.terminal import say
+
+_LIKE_AN_ANSWER = re.compile("pred|output|response|generat|answer$|预测|回答|输出", re.IGNORECASE)
 
 
 def read_gold(answers: AnswerFile, gold: str | Path | None) -> AnswerFile:
@@ -18,6 +22,7 @@ def read_gold(answers: AnswerFile, gold: str | Path | None) -> AnswerFile:
         if key.has_predictions and answers.rows and not answers.has_predictions:
             # Taken as given, this would score the gold against itself.
             raise InputError(f"{gold} holds the predictions and {answers.path} does not. Swap the two files.")
+        _check_not_gold_again(answers, key)
         return key
     if not answers.has_predictions:
         raise InputError(
@@ -30,6 +35,16 @@ def read_gold(answers: AnswerFile, gold: str | Path | None) -> AnswerFile:
             "Name it with --gold FILE, or write the leaderboard's file with `promptcblue parse`."
         )
     return answers
+
+
+def _check_not_gold_again(answers: AnswerFile, key: AnswerFile) -> None:
+    """Without a "prediction", `target` is taken as the answer. Other programs leave the gold there."""
+    if not answers.rows or answers.has_predictions or [r.target for r in answers.rows] != [r.target for r in key.rows]:
+        return
+    added = answers.rows[0].fields.keys() - key.rows[0].fields.keys()
+    if field := next((name for name in sorted(added) if _LIKE_AN_ANSWER.search(name)), None):
+        raise InputError(f'{answers.path}: every "target" is the gold. Rename the field "{field}" to "prediction".')
+    say(f'{answers.path} has no "prediction", and every "target" is the gold. So this scores the gold against itself.')
 
 
 def _with_key(answers: AnswerFile, key: Key) -> AnswerFile:

@@ -8,7 +8,7 @@ from promptcblue.postprocess import Question
 from promptcblue.scoring.entries import Entry
 from promptcblue.tasks import Task
 
-_SAME_ROWS = "Score predictions against the file that they were made from, with its rows in the same order."
+_SAME_ROWS = "Name the file that the predictions were made from, with its rows in the same order."
 
 
 def read_answers(task: Task, gold: list[Entry], predictions: list[Entry]) -> list[tuple[Any, Any | None]]:

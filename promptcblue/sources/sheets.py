@@ -6,25 +6,30 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from promptcblue.errors import InputError
 from promptcblue.files import limits
 from promptcblue.files.archives import open_zip
 from promptcblue.files.reading import Readable, read_bytes
+from promptcblue.terminal import say
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _FILLED_CELL = re.compile(rb'\br="([A-Z]{1,9})(\d{1,12})"[^<>]{0,200}(?<!/)>')
+_ERROR_CELL = re.compile(rb'\br="([A-Z]{1,9}\d{1,12})"[^<>]{0,200} t="e"')
 
 
 def read_workbook(file: Readable) -> Iterator[tuple[str, list[list[str]]]]:
     """Each sheet's name and rows, from its first row on, so that row numbers are those that the user sees."""
     content = read_bytes(file)
     if content.startswith(b"PK"):
-        _check_size(file)
+        _check_sheets(file)
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        for name in workbook.sheet_names:
+        for name, about in zip(workbook.sheet_names, workbook.sheets_metadata, strict=True):
+            if about.visible != SheetVisibleEnum.Visible:
+                say(f"Left out the hidden sheet {file}[{name}]. Unhide it to have it read.")
+                continue
             has_merges = not file.name.lower().endswith(".ods")
             sheet = workbook.get_sheet_by_name(name, load_merged_cells=has_merges)
             rows = [[cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
@@ -39,11 +44,13 @@ def read_workbook(file: Readable) -> Iterator[tuple[str, list[list[str]]]]:
         ) from error
 
 
-def _check_size(file: Readable) -> None:
+def _check_sheets(file: Readable) -> None:
     """A sheet is loaded as one rectangle, so a stray cell in its far corner would end the process."""
     sheets = open_zip(file) / "xl/worksheets/"
     for sheet in (each for each in sheets.iterdir() if each.is_file()) if sheets.exists() else ():
-        places = _FILLED_CELL.findall(read_bytes(sheet))
+        places = _FILLED_CELL.findall(content := read_bytes(sheet))
+        if errors := _ERROR_CELL.findall(content):
+            say(f"{file}: {len(errors):,} cells, such as {errors[0].decode()}, show an error and are read as empty.")
         letters = max({column for column, _ in places}, key=lambda name: (len(name), name), default=b"").decode()
         columns = sum((ord(letter) - ord("@")) * 26**power for power, letter in enumerate(reversed(letters)))
         if columns * (rows := max((int(row) for _, row in places), default=0)) > limits.SHEET_CELLS:

@@ -80,6 +80,11 @@ def _examples(rows: list[TableRow], task: Task, path: Path, notes: Notes) -> lis
             if not isinstance(value, str) or (not value and slot != "findings"):
                 raise InputError(f"{row.origin}: {slot} is empty or is not text. Fill it in, or remove the row.")
         document = row.cells.get("document") or document  # Merged cells again, or a number written only once.
+        if re.fullmatch(r"\d(\.\d+)?E\+\d+", str(document)):
+            raise InputError(
+                f"{row.origin}: a spreadsheet has rounded the document's number to {document}, so documents cannot "
+                "be told apart. Format that column as text, fill it in again, and save the table."
+            )
         # The items of one text may each have a row.
         key = (str(document), *inputs.values()) if is_list else row.number
         text = inputs.pop("text")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from promptcblue.errors import InputError
+from promptcblue.errors import InputError, listing
 from promptcblue.files.writing import to_json
 from promptcblue.postprocess.results import results_text
 from promptcblue.rows import Row
@@ -23,9 +23,13 @@ def prompt_files(answers: AnswerFile, test: Path | None, partial: bool) -> dict[
     tasks = {row.fields["task_dataset"]: row.task for row in answers.rows}
     if answers.is_built:
         say("These rows were built here. The leaderboard accepts only answers to its own test file.")
+    results = results_text(rows, {name: task.shape for name, task in tasks.items()}, unparsed := list[int]())
+    if unparsed:
+        places = [answers.rows[index].origin for index in unparsed]
+        say(f"{len(places):,} answers could not be read, and are blank:{listing(places, 5)}")
     return {
         "test_predictions.json": "".join(map(to_json, rows)),
-        "results.json": results_text(rows, {name: task.shape for name, task in tasks.items()}),
+        "results.json": results,
         "post_generate_process.py": assemble_script(tasks),
     }
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from promptcblue.errors import InputError
+from promptcblue.errors import InputError, listing
 from promptcblue.files.writing import check_output, write_keeping_earlier
 from promptcblue.scoring.entries import AnswerFile
 from promptcblue.settings import SubmitSettings
@@ -30,6 +30,12 @@ def submit(settings: SubmitSettings) -> Path:
     out = settings.out or Path("submission.json" if settings.format == "cmb" else "submission.zip")
     check_output(out, settings.predictions, settings.test)
     answers = _own_rows(answers, settings.format)
+    failed = [entry.origin for own in answers.predictions().values() for entry in own if "failure" in entry.generation]
+    if failed and not settings.partial:
+        raise InputError(
+            f"{len(failed):,} rows got no answer from the endpoint:{listing(failed, 5)}\n"
+            "Repeat the command that generated them, or pass --partial to submit them empty."
+        )
     if settings.format == "cmb":
         with _trusting_native_fields(answers):
             content, holding = exam_answers(answers).encode(errors="backslashreplace"), f"{len(answers.rows):,} answers"

@@ -23,5 +23,5 @@ def open_task(name: str | None, templates: Path | None) -> tuple[Task | None, di
         task = define_task({"name": Path(name).stem, "inputs": inputs} | fields, name)
         pools[task] = make_pool(texts, task, name)
     elif name:
-        task = find_task(name, "--task")
+        task = find_task(name, "The command")
     return task, pools | (read_pools(templates, task) if templates else {})

@@ -202,3 +202,11 @@ def test_an_error_that_echoes_the_request_drops_no_field(ask, server):
     with pytest.raises(IncompleteError):
         ask(ROWS[:2])
     assert "chat_template_kwargs" in server.requests[-1][0]
+
+
+def test_a_job_that_cannot_start_leaves_the_earlier_predictions_in_place(ask, server, tmp_path):
+    earlier = ask([row("KUAKE-IR", "相关")])
+    server.reply = lambda body: (404, {})
+    with pytest.raises(InputError):
+        ask([row("KUAKE-IR", "相关")], model="mistyped")
+    assert read_lines(tmp_path / "p.jsonl") == earlier
