@@ -98,7 +98,7 @@ def check_output(path: Path, *sources: str | Path | None) -> None:
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is a folder or a device. Give --out a file name.")
     if path.exists() and any(source and Path(source).exists() and path.samefile(source) for source in sources):
-        raise InputError(f"{path} is also an input. Give --out another name.")
+        raise InputError(f"{path} is also the input. Give --out another name.")
 
 
 def move_aside(path: Path) -> Path:

@@ -51,7 +51,9 @@ _ROWS = [Entry("", None)] * 300
 def as_file(name, pairs):
     units = [[index] for index in range(len(pairs))]
     graded = SimpleNamespace(task=tasks_by_name()[name], pairs=pairs, units=units, rows=_ROWS, predictions=[])
-    return SimpleNamespace(tasks={name: graded}, answers=SimpleNamespace(path=Path()))
+    return SimpleNamespace(
+        tasks={name: graded}, suites={graded.task.suite: [name]}, answers=SimpleNamespace(path=Path())
+    )
 
 
 @pytest.mark.parametrize("name", SIMULATED)

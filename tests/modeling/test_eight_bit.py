@@ -16,6 +16,8 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.i
 def test_both_passes_are_close_to_exact_ones_in_half_the_memory(kind, error, tokens, device):
     if device == "cuda" and torch.cuda.get_device_capability() < ((8, 9) if kind == "fp8" else (8, 0)):
         pytest.skip("needs a newer GPU")
+    if (device, kind) == ("cpu", "fp8") and torch.__version__ < "2.13":
+        pytest.skip("this torch cannot emulate fp8 with a scale for each row")
     exact = make_model("qwen2").to(device, torch.bfloat16)
     exact.model.layers[0].self_attn.k_proj.bias.data.normal_()
     rounded = copy.deepcopy(exact)
