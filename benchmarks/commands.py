@@ -21,7 +21,7 @@ from promptcblue.files.writing import to_json, write_whole
 from promptcblue.row_sources import read_rows
 from promptcblue.rows import Row
 
-_ROWS, _REQUESTS, _ANSWERS = (100, 10_000, 100_000), (10, 1000, 10_000), (2, 10, 100)
+_ROWS, _FEWER_ROWS, _ANSWERS = (100, 10_000, 100_000), (10, 1000, 10_000), (2, 20)
 
 
 @dataclass(frozen=True)
@@ -51,19 +51,20 @@ CASES = {
         "generate --endpoint {url} --model m --data a.jsonl --out {out}",
         "generation",
         "generate(GenerateSettings(endpoint='{url}', model='m', data='a.jsonl', out='{out}'))",
-        _REQUESTS,
+        _FEWER_ROWS,
     ),
     "judge": Case(
         "judge cases.jsonl --endpoint {url} --model m --out {out}",
         "judging",
         "judge(JudgeSettings(predictions='cases.jsonl', endpoint='{url}', model='m', out='{out}'))",
-        _REQUESTS,
+        _FEWER_ROWS,
     ),
     "train": Case(
         "train --model {model} --train a.jsonl --max-steps 1 --rows-per-step 1 --overlong skip --out {out}",
         "training",
         "train(TrainSettings(model='{model}', train='a.jsonl', max_steps=1, rows_per_step=1, overlong='skip', "
         "out='{out}'))",
+        _FEWER_ROWS,
     ),
     "generate": Case(
         "generate --model {model} --data a.jsonl --max-new-tokens 16 --out {out}",

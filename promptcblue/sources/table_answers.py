@@ -90,6 +90,8 @@ def _from_text(task: Task, cell: str, text: str, origin: str) -> Any:
         if shape.labels and "entity" in shape.item_fields
         else []
     ):
+        if shape.label_field == "type" and shape.vocabulary.label_of(part.partition("实体：")[0]):
+            continue  # The official heading of a known type, which needs no second reading.
         if re.search("[：:]", part) and part.strip() not in text and shape.parse(part, question) is None:
             before, _, after = part.replace(":", "：").rpartition("：")
             _label(task, before.removesuffix("实体") if shape.label_field == "type" else after, origin)

@@ -25,7 +25,7 @@ def test_the_run_folder_records_everything(tiny_run, tiny_model):
     assert (record["format_version"], record["base_model"]) == (1, str(tiny_model))
     assert record["settings"].keys() == {field.name for field in fields(TrainSettings)}
     assert len(record["data"]["train"]["rows_sha256"]) == 64
-    assert record["versions"]["torch"] == torch.__version__
+    assert record["versions"]["torch"].partition("+")[0] == torch.__version__.partition("+")[0]
     assert record["results"]["dev_loss"] < read_lines(tiny_run / "metrics.jsonl")[0]["loss"] / 20
 
 
@@ -146,7 +146,8 @@ def test_wandb_gets_the_metrics_and_no_text(tiny_model, tmp_path):
 def test_eight_bit_products_learn_as_exact_ones_do(quick_train, tmp_path, monkeypatch, method):
     monkeypatch.setattr("promptcblue.training.backends.check_device", lambda *_: None)
     options = {"method": method, "max_steps": 8, "learning_rate": 3e-3, "dev": tmp_path / "rows.jsonl", "eval_every": 8}
-    runs = [quick_train(out=kind, products=kind, **options) for kind in ("exact", "int8", "fp8")]
+    kinds = ["exact", "int8", *["fp8"] * (torch.__version__ >= "2.13")]  # An older torch cannot emulate it on a CPU.
+    runs = [quick_train(out=kind, products=kind, **options) for kind in kinds]
     exact, *rounded = ([line["loss"] for line in read_lines(run / "metrics.jsonl")] for run in runs)
     assert exact[-1] < 0.8 * exact[0]
     assert all(losses != exact and losses == pytest.approx(exact, rel=0.05) for losses in rounded)
