@@ -22,7 +22,7 @@ from tests.support import FEW_ROWS, ROOT, answered, read_lines, row, run_python,
 from tests.tiny import save_model
 
 PAGES = [page for page in sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")]) if page.stem != "adding-a-suite"]
-NOT_RUN = ("make ", "pip ", "git ", "source ", "export ", "vllm ", "python -m benchmarks ")
+NOT_RUN = ("make ", "pip ", "git ", "source ", "export ", "vllm ", "python -m benchmarks")
 """Installation, other people's programs, and the benchmarks, which have a test of their own."""
 SCRIPTS = {"train/sft.py": "train", "infer/generate.py": "generate", "promptcblue.score": "score"}
 
