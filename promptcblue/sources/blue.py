@@ -147,7 +147,7 @@ def _tagged_sentences(task: Task, file: Readable, lines: Lines, notes: Notes) ->
 def _tagged(lines: list[list[str]]) -> Example:
     lines = [[cells[0], *filter(None, cells[1:])] for cells in lines]
     tokens, tags = [cells[0] for cells in lines], "".join(cells[-1].partition("-")[0][:2] or "?" for cells in lines)
-    if min(map(len, lines)) < 2 or len(tags) != len(tokens) or tags.strip("BIO"):
+    if min(map(len, lines)) < 2 or len(tags) != len(tokens) or set(tags) - set("BIO"):
         raise RecordError("a line of a sentence is not a token, a tab and the tag B, I or O")
     text, starts = " ".join(tokens), [0, *itertools.accumulate(len(token) + 1 for token in tokens)]
     spans = ((starts[match.start()], starts[match.end()] - 1) for match in re.finditer("BI*|I+", tags))

@@ -76,7 +76,7 @@ def _facets(record: Record) -> dict[str, str]:
 
 def _letters(written: str) -> str:
     """Strictly: these are gold, so an explanation in an answer's place is a fault, whatever letters it has."""
-    if not written.strip() or written.strip(OPTION_LETTERS + "、，, "):
+    if not written.strip() or set(written) - set(OPTION_LETTERS + "、，, "):
         raise RecordError("an answer is not letters from A to F")
     return EXAM.shape.render(written, Question())
 

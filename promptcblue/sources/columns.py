@@ -82,7 +82,7 @@ class Columns:
             *task.shape.columns,
             *["candidates"] * task.has_candidates,
         ]
-        return cls(fields, [slot for slot in task.inputs if slot != "findings"], mapping)
+        return cls(fields, ["text", *(slot for slot in task.inputs if slot != "findings")], mapping)
 
     def read(self, path: Path, notes: Notes) -> Iterator[TableRow]:
         """The rows below the header, on every sheet that has one."""

@@ -128,3 +128,11 @@ def test_the_real_files(reference, tmp_path):
         name: task["ceiling"]["score"] for name, task in summary["tasks"].items() if task["ceiling"]["score"] < 100
     }
     assert below == {"BC5CDR-disease": 99.96, "BC5CDR-chemical": 99.98}
+
+
+def test_a_fault_between_two_valid_ends_is_named(tmp_path):
+    write_json(tmp_path / "in/CMB-dev.json", [question(1, "A"), question(2, "A不对，选B")])
+    write_tsv(tmp_path / "in/BC5CDR-disease/dev.tsv", "flu|B", "", "no|O", "gout|S", "here|O")
+    summary, rows = build_rows(tmp_path / "out", tmp_path / "in")
+    assert [row["target"] for row in rows["dev"]] == ["A", "flu"]
+    assert list(places(summary).values()) == [["id 2"], ["line 3"]]
